@@ -1,0 +1,1 @@
+napari_tsor/napari.yaml

@@ -1,0 +1,1 @@
+"""The napari reader, layers and dock widgets. The only package that imports Qt or napari."""

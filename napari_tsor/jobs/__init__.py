@@ -1,0 +1,1 @@
+"""Running jobs in a worker process: progress, cancelling and errors."""

@@ -1,0 +1,1 @@
+"""Prostate biopsy grading: cohorts, the network, training and grading."""

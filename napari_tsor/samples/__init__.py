@@ -1,0 +1,1 @@
+"""Generated samples. Nothing here comes from a patient."""

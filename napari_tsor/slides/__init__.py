@@ -1,0 +1,1 @@
+"""Whole-slide images: opening, geometry in microns, tissue and patches."""

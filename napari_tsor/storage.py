@@ -1,0 +1,52 @@
+"""Where things are kept, and how they are written so that a crash leaves nothing half done."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+_APP = "napari-tsor"
+
+
+def data_dir() -> Path:
+    """The demo and the widget's settings."""
+    return _user_dir("data", platformdirs.user_data_path(_APP, appauthor=False))
+
+
+def cache_dir() -> Path:
+    """Embeddings and compiled networks. Deleting it costs only time."""
+    return _user_dir("cache", platformdirs.user_cache_path(_APP, appauthor=False))
+
+
+def _user_dir(name: str, default: Path) -> Path:
+    home = os.environ.get("TSOR_HOME")
+    return Path(home) / name if home else default
+
+
+@contextmanager
+def atomic(target: Path) -> Iterator[Path]:
+    """Yield a path to write a file or a folder to; it replaces `target` once it is whole."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
+    try:
+        yield draft
+        for file in draft.rglob("*") if draft.is_dir() else [draft]:
+            if file.is_file():
+                with file.open("r+b") as handle:
+                    os.fsync(handle.fileno())
+        if target.is_dir() and draft.is_dir():
+            # No system swaps two folders in one step. A crash here leaves the old one visible.
+            previous = target.rename(target.with_name(f"{target.name}-replaced{draft.name}"))
+            draft.rename(target)
+            shutil.rmtree(previous)
+        else:
+            draft.replace(target)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)

@@ -46,7 +46,7 @@ class Layout:
 
     @classmethod
     def random(cls, rng: Generator, length: float, gleason: tuple[int, int]) -> Self:
-        outline = _outline(rng, length, width=rng.uniform(640, 860))
+        outline = _outline(rng, length, width=rng.uniform(640, 820))
         reach = float(np.abs(outline.imag).max()) + 10
         across = np.linspace(-reach, reach, 65)
         lean = rng.uniform(-0.25, 0.25) * across + 45 * wobble(rng, across, 450)
@@ -64,11 +64,11 @@ class Layout:
 
 def _outline(rng: Generator, length: float, width: float) -> Points:
     along = np.linspace(0, length, round(length / 5))
-    to_tip = np.minimum(along / rng.uniform(120, 300), along[::-1] / rng.uniform(120, 300))
+    to_tip = np.minimum(along / rng.uniform(200, 500), along[::-1] / rng.uniform(200, 500))
     taper = np.sqrt(1 - (1 - np.minimum(to_tip, 1)) ** 2)
     sides = []
     for side in (1, -1):
-        swell = 1 + 0.08 * wobble(rng, along, 1800) + 0.04 * wobble(rng, along, 350)
+        swell = 1 + 0.11 * wobble(rng, along, 1800) + 0.04 * wobble(rng, along, 350)
         nicks = 55 * np.maximum(wobble(rng, along, 260) - 0.55, 0)
         fray = 6 * wobble(rng, along, 70) + 3 * wobble(rng, along, 22)
         sides.append((along + 1j * side * taper * (width / 2 * swell - nicks + fray))[::side])

@@ -23,8 +23,8 @@ class Stain:
     def random(cls, rng: Generator) -> Self:
         glass = np.rint(rng.uniform(245, 250) + rng.uniform(-1, 1, 3)).astype(np.uint8)
         haematoxylin = np.array([rng.uniform(0.76, 0.92), 1, rng.uniform(0.42, 0.54)])
-        eosin = np.array([rng.uniform(0.04, 0.15), 1, rng.uniform(0.38, 0.58)])
-        return cls(glass, haematoxylin * rng.uniform(1.5, 2.1), eosin * rng.uniform(0.72, 1.15))
+        eosin = np.array([rng.uniform(0.07, 0.17), 1, rng.uniform(0.44, 0.64)])
+        return cls(glass, haematoxylin * rng.uniform(1.5, 2.1), eosin * rng.uniform(0.72, 1.1))
 
     def colour(self, dye: Pixels) -> Pixels:
         """Turn two planes of dye into RGB."""

@@ -1,0 +1,165 @@
+import csv
+import datetime
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_tsor import tables
+from napari_tsor.errors import TableError
+from napari_tsor.tables import read_table, write_csv
+
+
+def read(path):
+    table = read_table(path, lambda cells: {"id", "value"} <= set(cells), "Add a header.")
+    return [(row.number, *row.cells) for row in table.rows]
+
+
+def text_file(folder, text, encoding="utf-8"):
+    (folder / "t.csv").write_bytes(text.encode(encoding))
+    return folder / "t.csv"
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(folder, book, name="t.xlsx"):
+    book.save(folder / name)
+    return folder / name
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_text_as_saved(tmp_path, separator, newline, encoding):
+    lines = ["Biopsies, 2024; all", "", "id~value", " Müller ~007\u00a0", "~", 'b~"1,5"~', "c"]
+    path = text_file(tmp_path, newline.join(lines).replace("~", separator), encoding)
+    assert read(path) == [(4, "Müller", "007"), (6, "b", "1,5"), (7, "c", "")]
+
+
+def test_windows_code_page(tmp_path):
+    path = text_file(tmp_path, "id;value\nMüller;Prostatastanze für Befund\n", "cp1252")
+    assert read(path) == [(2, "Müller", "Prostatastanze für Befund")]
+
+
+def test_a_line_break_in_a_cell_is_one_row_and_a_repeated_header_is_none(tmp_path):
+    path = text_file(tmp_path, 'id,value\na,"x\ny"\nid,value\n="007",\'08\n')
+    assert read(path) == [(2, "a", "x\ny"), (4, "007", "08")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("id,value\n,\n", "no rows"),
+        ("Title\nname;grade\na;1\n", 'row 2 holds "name", "grade". Add a header.'),
+        ('id,value\na,1\nb,"2\nc,3\n', "row 3: a quotation mark"),
+        ("PK\x03\x04 cut short", "cannot be read as a workbook"),
+    ],
+)
+def test_refusals_name_the_cause(tmp_path, text, message):
+    with pytest.raises(TableError, match=message):
+        read(text_file(tmp_path, text))
+
+
+def test_no_file(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(TableError, match="cannot be opened"):
+            read(path)
+
+
+def test_size_limits(tmp_path, monkeypatch):
+    with (tmp_path / "big.csv").open("wb") as handle:
+        handle.truncate(50_000_001)
+    with pytest.raises(TableError, match="up to 50 MB"):
+        read(tmp_path / "big.csv")
+    monkeypatch.setattr(tables, "MAX_UNPACKED_MEGABYTES", 0)
+    with pytest.raises(TableError, match="too large"):
+        read(saved(tmp_path, workbook(a=[["id", "value"], [1, 2]])))
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "renamed.csv"])
+def test_workbook_with_a_cover_sheet(tmp_path, name):
+    rows = [[], ["id", "value"], [12.0, "007"], [], [1.5, datetime.date(2024, 3, 4)]]
+    path = saved(tmp_path, workbook(Cover=[["Read me"]], Data=rows, Empty=[]), name)
+    assert read(path) == [(3, "12", "007"), (5, "1.5", "2024-03-04")]
+
+
+def test_merged_cells_count_for_each_row(tmp_path):
+    book = workbook(a=[["id", "value"], ["P1", 1], [None, 2], [None, 3]])
+    book["a"].merge_cells("A2:A3")
+    assert read(saved(tmp_path, book)) == [(2, "P1", "1"), (3, "P1", "2"), (4, "", "3")]
+
+
+def test_two_sheets_are_refused_unless_one_is_hidden(tmp_path):
+    book = workbook(Old=[["id", "value"], ["a", 1]], New=[["id", "value"], ["a", 2]])
+    with pytest.raises(TableError, match='"Old", "New"'):
+        read(saved(tmp_path, book))
+    book["Old"].sheet_state = "hidden"
+    assert read(saved(tmp_path, book)) == [(2, "a", "2")]
+
+
+def test_ods(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{cell.format(a)}{cell.format(b)}</table:table-row>"
+        for a, b in [("id", "value"), ("a", "3+4")]
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+    assert read(tmp_path / "t.ods") == [(2, "a", "3+4")]
+
+
+def test_real_feature_tables(real_data):
+    export = real_data / "crc/exports/FIHC4__0929309_HP_IM3_2_comma_cell_seg_data.txt"
+    table = read_table(export, lambda cells: "Phenotype" in cells, "")
+    assert table.rows[0].cells[table.header.cells.index("Cell X Position")] == "268"
+    tcga = read_table(real_data / "crc/tcga_tissue_classes.xlsx", lambda cells: "TUM" in cells, "")
+    assert len(tcga.rows) == 500
+
+
+def test_written_numbers_stay_numbers_and_text_stays_text(tmp_path):
+    values = [-1.5, np.float32(0.25), "-0.5", None, float("nan"), "3+4", "=1+1", "@a", "-a", "\t+x"]
+    write_csv(tmp_path / "o.csv", ["value", "absent"], ({"value": value} for value in values))
+    with (tmp_path / "o.csv").open(encoding="utf-8", newline="") as handle:
+        written = [row["value"] for row in csv.DictReader(handle)]
+    assert written == ["-1.5", "0.25", "-0.5", "", "", "3+4", "'=1+1", "'@a", "'-a", "'\t+x"]
+
+
+def test_accents_get_the_mark_that_excel_needs(tmp_path):
+    write_csv(tmp_path / "o.csv", ["id"], [{"id": "é"}])
+    assert (tmp_path / "o.csv").read_bytes() == b"\xef\xbb\xbfid\r\n\xc3\xa9\r\n"
+
+
+def test_a_failed_write_keeps_what_was_there(tmp_path):
+    (tmp_path / "o.csv").mkdir()
+    with pytest.raises(TableError, match="cannot be written"):
+        write_csv(tmp_path / "o.csv", ["id"], [])
+    assert [path.name for path in tmp_path.iterdir()] == ["o.csv"]
+
+
+@given(st.lists(st.text('ab0é=+-@,;"| ', min_size=1).map(str.strip).filter(bool), min_size=1))
+def test_what_is_written_reads_back(tmp_path_factory, values):
+    path = tmp_path_factory.mktemp("round") / "o.csv"
+    write_csv(path, ["id", "value"], [{"id": "é", "value": value} for value in values])
+    assert [row[2] for row in read(path)] == values
+
+
+def test_import_is_light():
+    heavy = "{'pandas', 'numpy', 'python_calamine', 'charset_normalizer'}"
+    code = f"import sys, napari_tsor.tables; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

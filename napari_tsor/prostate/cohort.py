@@ -1,0 +1,303 @@
+"""Join a label table to a folder of slides, and list every row that cannot be trusted."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from typing import get_args
+
+from napari_tsor.errors import SlideError
+from napari_tsor.prostate.gleason import GRADES, Gleason
+from napari_tsor.prostate.labels import (
+    CONTRADICTORY,
+    Label,
+    LabelColumns,
+    Problem,
+    Split,
+    id_key,
+    read_labels,
+    slide_key,
+)
+from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, fingerprint, slide_name
+from napari_tsor.tables import quoted
+
+__all__ = ["Case", "Cohort", "Problem", "load_cohort"]
+
+# From the least to the most held out.
+_SPLITS: tuple[Split, ...] = get_args(Split)
+_CHANGED_BY_EXCEL = re.compile(r"\d([.,]\d+)?e\+\d+|\d{4}-\d\d-\d\d|\d\d?-[a-z]{3}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    """The file's name without its extension, or its path in the folder if others share it."""
+    path: Path
+    fingerprint: str
+    isup: int
+    gleason: Gleason | None
+    patient: str | None
+    split: Split
+
+
+@dataclass(frozen=True)
+class Cohort:
+    cases: tuple[Case, ...]
+    problems: tuple[Problem, ...]
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    unlabelled: tuple[Path, ...] = ()
+    note_rows: tuple[int, ...] = ()
+
+    def summary(self) -> str:
+        used = "; ".join(f"{role}: {quoted(headers)}" for role, headers in self.columns.items())
+        lines = [f"Columns used - {used}"]
+        for split in _SPLITS:
+            if counts := Counter(case.isup for case in self.cases if case.split == split):
+                grades = ", ".join(f"ISUP {isup}: {counts[isup]:,}" for isup in GRADES)
+                lines.append(f"Slides in {split}: {counts.total():,} ({grades})")
+        if not self.cases:
+            lines.append("No slide can be used.")
+        if kinds := Counter(problem.kind for problem in self.problems):
+            reasons = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common())
+            lines.append(f"Rows left out: {kinds.total():,} ({reasons})")
+        if anonymous := sum(case.patient is None for case in self.cases):
+            lines.append(f"Slides with no patient id, each taken as one patient: {anonymous:,}")
+        if self.note_rows:
+            numbers = ", ".join(map(str, self.note_rows[:10])) + ", ..." * (
+                len(self.note_rows) > 10
+            )
+            lines.append(f"Rows read as notes: {numbers}")
+        if self.unlabelled:
+            names = quoted((path.name for path in self.unlabelled), limit=3)
+            lines.append(f"Slide files with no label: {len(self.unlabelled):,} ({names})")
+        return "\n".join(lines)
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A row on its way to becoming a case or a problem."""
+
+    label: Label
+    problem: Problem | None
+    files: Sequence[Path]
+    content: str | None = None
+
+    def leave_out(self, kind: str, reason: str) -> None:
+        """The first problem found is the one that is listed."""
+        detail = f"Row {self.label.row}: {reason}."
+        self.problem = self.problem or Problem(self.label.slide, kind, detail)
+
+    @property
+    def identity(self) -> Hashable:
+        return self.content or slide_key(self.label.slide) or self.label.row
+
+    @property
+    def rank(self) -> int:
+        return _SPLITS.index(self.label.split or "train")
+
+
+def load_cohort(
+    slides: Path,
+    labels: Path,
+    columns: LabelColumns = LabelColumns(),  # noqa: B008
+) -> Cohort:
+    """Each usable slide once, in the table's order, and one problem for each row left out."""
+    if not slides.is_dir():
+        raise SlideError(f"{slides} is not a folder. Choose the folder that holds the slides.")
+    table = read_labels(labels, columns)
+    folder = _SlideFolder(slides)
+    entries = [_Entry(label, label.problem, folder.match(label.slide)) for label in table.labels]
+    _identify(entries, folder)
+    same_slide: dict[Hashable, list[_Entry]] = defaultdict(list)
+    for entry in entries:
+        same_slide[entry.identity].append(entry)
+    for group in same_slide.values():
+        if len(group) > 1:
+            _leave_out_contradictions(group)
+    for entry in entries:
+        if not entry.files:
+            entry.leave_out("missing slide", _missing_reason(entry.label.slide))
+    _leave_out_leaks(entries)
+    kept = {_keep_one(group) for group in same_slide.values()}
+    named = {path for paths in folder.matches.values() for path in paths}
+    return Cohort(
+        cases=tuple(_cases([entry for entry in entries if entry.label.row in kept], slides)),
+        problems=tuple(entry.problem for entry in entries if entry.problem),
+        columns=table.columns,
+        unlabelled=tuple(path for path in folder.files if path not in named),
+        note_rows=table.note_rows,
+    )
+
+
+class _SlideFolder:
+    """The slide files below a folder, indexed by every way in which a cell can name one."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files = [p for p in find_slides(root) if not slide_name(p).lower().endswith("_mask")]
+        self.matches: dict[str, list[Path]] = {}
+        self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        self._by_whole_path: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        root_name = id_key(root.resolve().name)
+        for path in self.files:
+            key = (root_name, *slide_key(self.relative(path)))
+            self._by_whole_path[key[1:]].append(path)
+            for start in range(len(key)):
+                self._by_ending[key[start:]].append(path)
+
+    def relative(self, path: Path) -> str:
+        return "/".join(path.parts[len(self.root.parts) :])
+
+    def match(self, cell: str) -> list[Path]:
+        if cell not in self.matches:
+            self.matches[cell] = self._closest(cell, self._candidates(cell))
+        return self.matches[cell]
+
+    def _candidates(self, cell: str) -> list[Path]:
+        key = slide_key(cell)
+        if key in self._by_ending or not cell.lower().endswith(SLIDE_SUFFIXES):
+            return self._by_ending.get(key, [])
+        # A path from another computer. "b/1.svs" must still never match "a/1.svs".
+        endings = (key[start:] for start in range(len(key)))
+        return next((self._by_whole_path[end] for end in endings if end in self._by_whole_path), [])
+
+    @staticmethod
+    def _closest(cell: str, paths: list[Path]) -> list[Path]:
+        """Where case, zeros or the extension tell files apart, the cell's spelling decides."""
+        if len(paths) < 2:
+            return paths
+        name = re.split(r"[/\\]", cell)[-1]
+        spellings = {path: (_composed(path.name), _composed(slide_name(path))) for path in paths}
+        return (
+            [path for path in paths if name in spellings[path]]
+            or [path for path in paths if name.lower() in map(str.lower, spellings[path])]
+            or paths
+        )
+
+
+def _composed(name: str) -> str:
+    # macOS stores an accent apart from its letter.
+    return unicodedata.normalize("NFC", name)
+
+
+def _identify(entries: Sequence[_Entry], folder: _SlideFolder) -> None:
+    paths = list({path for paths in folder.matches.values() for path in paths})
+    # Slides often lie on a network drive, where reading several at once hides the wait.
+    with ThreadPool(8) as pool:
+        contents = dict(zip(paths, pool.imap(_content, paths, chunksize=16), strict=True))
+    found = {cell: {contents[path] for path in paths} for cell, paths in folder.matches.items()}
+    for entry in entries:
+        entry_contents = found[entry.label.slide]
+        if len(entry_contents) == 1 and None not in entry_contents:
+            entry.content = contents[entry.files[0]]
+        elif entry.files:
+            files = quoted(map(folder.relative, entry.files), limit=3)
+            if len(entry_contents) == 1:
+                entry.leave_out("unreadable slide", f"{files} is empty or cannot be opened")
+            else:
+                fix = "write the folder and the extension too"
+                entry.leave_out("ambiguous slide", f"several files fit ({files}); {fix}")
+
+
+def _content(path: Path) -> str | None:
+    try:
+        return fingerprint(path) if path.stat().st_size else None
+    except OSError:
+        return None
+
+
+def _missing_reason(cell: str) -> str:
+    reason = f"the folder has no slide file named {quoted([cell])}"
+    if _CHANGED_BY_EXCEL.fullmatch(cell):
+        return f"{reason}; if Excel changed the name, format the column as Text and type it again"
+    return reason
+
+
+def _leave_out_contradictions(group: Sequence[_Entry]) -> None:
+    """Rows for one slide stand or fall together."""
+    labels = [entry.label for entry in group]
+    faulty = next((label for label in labels if label.problem), None)
+    differs = (
+        len({label.isup for label in labels}) > 1
+        or len({label.gleason for label in labels if label.gleason}) > 1
+    )
+    # Copies of a file may well be filed under two patients; one name may not.
+    owners = {(slide_key(one.slide), id_key(one.patient)) for one in labels if one.patient}
+    if faulty:
+        reason = f"the same slide is in row {faulty.row}, which needs correcting first"
+    elif differs or len(owners) > len({name for name, _ in owners}):
+        rows = "; ".join(map(_describe, labels[:4])) + "; ..." * (len(labels) > 4)
+        reason = f"the same slide has different labels ({rows}); keep the right row"
+    else:
+        return
+    for entry in group:
+        entry.leave_out(CONTRADICTORY, reason)
+
+
+def _describe(label: Label) -> str:
+    grade = f"Gleason {label.gleason}" if label.gleason else f"ISUP {label.isup}"
+    patient = f", patient {label.patient}" if label.patient else ""
+    return f"row {label.row}: {quoted([label.slide])}, {grade}{patient}"
+
+
+def _leave_out_leaks(entries: Sequence[_Entry]) -> None:
+    """Rows linked by patient or content belong to the most held-out split among them.
+
+    A row with a problem of its own still counts: once it is corrected, it will be tested on.
+    """
+    leaders: dict[Hashable, Hashable] = {}
+
+    def leader(item: Hashable) -> Hashable:
+        while (above := leaders.get(item, item)) != item:
+            leaders[item] = leaders.get(above, above)
+            item = above
+        return item
+
+    for entry in entries:
+        if entry.label.patient:
+            # A frozenset cannot be mistaken for a slide's identity.
+            leaders[leader(entry.identity)] = leader(frozenset([id_key(entry.label.patient)]))
+    families = [leader(entry.identity) for entry in entries]
+    most_held_out: dict[Hashable, _Entry] = {}
+    for family, entry in zip(families, entries, strict=True):
+        if entry.rank > most_held_out.setdefault(family, entry).rank:
+            most_held_out[family] = entry
+    for family, entry in zip(families, entries, strict=True):
+        if entry.rank < (other := most_held_out[family]).rank:
+            shared = "slide" if entry.identity == other.identity else "patient"
+            entry.leave_out(
+                "split overlap",
+                f"it is marked {entry.label.split}, but the same {shared} is marked "
+                f"{other.label.split} in row {other.label.row} ({quoted([other.label.slide])})",
+            )
+
+
+def _keep_one(group: Iterable[_Entry]) -> int | None:
+    """The row that stands for a slide: the first of those that say most about it."""
+    usable = [entry for entry in group if not entry.problem]
+    if not usable:
+        return None
+    best = max(usable, key=lambda entry: (bool(entry.label.patient), bool(entry.label.gleason)))
+    for entry in usable:
+        if entry.files[0] != best.files[0]:
+            original = f"{quoted([best.label.slide])} in row {best.label.row}"
+            entry.leave_out("duplicate slide", f"its file is a copy of {original}, which is used")
+    return best.label.row
+
+
+def _cases(entries: Sequence[_Entry], root: Path) -> Iterator[Case]:
+    names = Counter(slide_name(entry.files[0]) for entry in entries)
+    # One spelling for each patient, so that callers can group by it.
+    patients: dict[str, str] = {}
+    for entry in entries:
+        label, path = entry.label, entry.files[0]
+        assert entry.content
+        assert label.split
+        assert label.isup is not None
+        name = slide_name(path)
+        name = name if names[name] == 1 else path.relative_to(root).as_posix()
+        patient = label.patient and patients.setdefault(id_key(label.patient), label.patient)
+        yield Case(name, path, entry.content, label.isup, label.gleason, patient, label.split)

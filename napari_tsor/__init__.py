@@ -1,3 +1,50 @@
 """Grade prostate biopsies in napari. For research use; not a certified medical device."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from napari_tsor.errors import CancelledError as CancelledError
+    from napari_tsor.errors import TsorError as TsorError
+    from napari_tsor.jobs.demo import prepare_demo as prepare_demo
+    from napari_tsor.progress import Notice as Notice
+    from napari_tsor.progress import Progress as Progress
+    from napari_tsor.prostate.card import read_card as read_card
+    from napari_tsor.prostate.config import GradeConfig as GradeConfig
+    from napari_tsor.prostate.config import TrainConfig as TrainConfig
+    from napari_tsor.prostate.grading import grade as grade
+    from napari_tsor.prostate.grading import grade_each as grade_each
+    from napari_tsor.prostate.labels import LabelColumns as LabelColumns
+    from napari_tsor.prostate.result import SlideResult as SlideResult
+    from napari_tsor.prostate.training import train as train
+    from napari_tsor.samples.phantom import make_phantom as make_phantom
+    from napari_tsor.samples.phantom import write_phantom as write_phantom
+    from napari_tsor.slides.info import slide_info as slide_info
+
+# Each name loads its module on first use, which keeps this import instant.
+_MODULES = {
+    "errors": ["CancelledError", "TsorError"],
+    "jobs.demo": ["prepare_demo"],
+    "progress": ["Notice", "Progress"],
+    "prostate.card": ["read_card"],
+    "prostate.config": ["GradeConfig", "TrainConfig"],
+    "prostate.grading": ["grade", "grade_each"],
+    "prostate.labels": ["LabelColumns"],
+    "prostate.result": ["SlideResult"],
+    "prostate.training": ["train"],
+    "samples.phantom": ["make_phantom", "write_phantom"],
+    "slides.info": ["slide_info"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *(name for names in _MODULES.values() for name in names)]

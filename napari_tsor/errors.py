@@ -23,3 +23,20 @@ class RefusedError(TsorError):
 
 class CancelledError(TsorError):
     """Raised by a progress listener to stop the job that reported."""
+
+
+def describe(error: BaseException, *, as_option: bool = False) -> str | None:
+    """The cause in plain words, or None if the error is a fault in this program."""
+    from pydantic import ValidationError
+
+    if isinstance(error, TsorError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror or error}{where}."
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        name = str(first["loc"][0]) if first["loc"] else "settings"
+        name = f"--{name.replace('_', '-')}" if as_option else name
+        return f"{name}: {first['msg'].removeprefix('Value error, ')}."
+    return None

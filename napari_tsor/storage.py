@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+from napari_tsor.errors import TsorError
 
 _APP = "napari-tsor"
 
@@ -25,6 +28,17 @@ def cache_dir() -> Path:
 def _user_dir(name: str, default: Path) -> Path:
     home = os.environ.get("TSOR_HOME")
     return Path(home) / name if home else default
+
+
+def prepare_output(target: Path, *, overwrite: bool) -> None:
+    """Fail now, and not after the work, if `target` is taken or cannot be written."""
+    if target.exists() and not overwrite:
+        raise TsorError(f"{target} already exists. Choose another folder, or pass --overwrite.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise TsorError(f"Cannot write to {target.parent}: {error.strerror}.") from error
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from napari_tsor.prostate.labels import (
     read_labels,
     slide_key,
 )
-from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, fingerprint, slide_name
+from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, fingerprint, is_annotation_mask, slide_name
 from napari_tsor.tables import quoted
 
 __all__ = ["Case", "Cohort", "Problem", "load_cohort"]
@@ -73,6 +73,18 @@ class Cohort:
         if self.unlabelled:
             names = quoted((path.name for path in self.unlabelled), limit=3)
             lines.append(f"Slide files with no label: {len(self.unlabelled):,} ({names})")
+        return "\n".join(lines)
+
+    def report(self, per_kind: int | None = 20) -> str:
+        """The summary, then the rows left out, up to `per_kind` of each kind."""
+        lines = [self.summary()]
+        for kind in dict.fromkeys(problem.kind for problem in self.problems):
+            problems = [problem for problem in self.problems if problem.kind == kind]
+            shown = problems[:per_kind]
+            lines.append(f"{kind.capitalize()} ({len(problems):,}):")
+            lines += [f"  {problem.slide}: {problem.detail}" for problem in shown]
+            if len(shown) < len(problems):
+                lines.append(f"  and {len(problems) - len(shown):,} more; --check lists them all.")
         return "\n".join(lines)
 
 
@@ -137,7 +149,7 @@ class _SlideFolder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.files = [p for p in find_slides(root) if not slide_name(p).lower().endswith("_mask")]
+        self.files = [path for path in find_slides(root) if not is_annotation_mask(path)]
         self.matches: dict[str, list[Path]] = {}
         self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         self._by_whole_path: dict[tuple[str, ...], list[Path]] = defaultdict(list)

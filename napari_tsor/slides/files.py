@@ -22,6 +22,11 @@ def slide_name(path: Path) -> str:
     return stem[:-4] if stem.lower().endswith(".ome") else stem
 
 
+def is_annotation_mask(path: Path) -> bool:
+    """PANDA keeps a `NAME_mask.tiff` of labels for each slide."""
+    return slide_name(path).lower().endswith("_mask")
+
+
 def find_slides(folder: Path) -> list[Path]:
     """Every slide file below a folder, sorted. Hidden files and folders are passed over."""
     found = []

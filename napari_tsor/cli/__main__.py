@@ -1,0 +1,3 @@
+from napari_tsor.cli import main
+
+main()

@@ -1,0 +1,204 @@
+"""The commands. Each imports its job when it runs, so that `--help` is instant."""
+
+import io
+import json
+import sys
+from collections import Counter
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import napari_tsor
+from napari_tsor.cli.terminal import plain_errors, progress_bar
+
+app = typer.Typer(
+    help="Grade prostate biopsies. For research use; not a certified medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Mpp = Annotated[float | None, Option(help="Microns per pixel of slides that state none.")]
+ForceMpp = Annotated[bool, Option("--force-mpp", help="Use --mpp whatever a slide states.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
+Column = Annotated[
+    str | None, Option(help="Its header, if it is not recognised.", rich_help_panel="Label table")
+]
+
+
+class Preset(StrEnum):
+    QUICK = "quick"
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # not every console has every letter
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="tsor")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"napari-tsor {napari_tsor.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo() -> None:
+    """Open napari with a synthetic biopsy graded. The first run trains the demo model."""
+    with plain_errors():
+        from napari_tsor.gui.launch import run_window
+
+        run_window([], None, demo=True)
+
+
+@app.command()
+def view(
+    slides: Annotated[list[Path] | None, Argument(help="Slide files to open.")] = None,
+    model: Annotated[Path | None, Option(help="A model folder to grade with.")] = None,
+) -> None:
+    """Open napari with the Grade biopsy panel."""
+    with plain_errors():
+        from napari_tsor.gui.launch import run_window
+
+        run_window(slides or [], model)
+
+
+@app.command()
+def info(
+    slide: Annotated[Path, Argument(help="A slide file.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show a slide's size, pixel size and levels."""
+    with plain_errors():
+        facts = napari_tsor.slide_info(slide)
+    if as_json:
+        print(json.dumps(asdict(facts), indent=2))
+        return
+    mpp = f"{facts.mpp:.4g} µm" if facts.mpp else "unknown"
+    if facts.stated_mpp and not facts.mpp:
+        mpp += f" (the file's {facts.stated_mpp:.4g} µm is not believable)"
+    print(f"{facts.path}{' (synthetic)' * facts.synthetic}")
+    print(f"Format:      {facts.format}, channels: {facts.channels}")
+    print(f"Pixel size:  {mpp}")
+    for number, level in enumerate(facts.levels):
+        print(f"Level {number}:     {level.width} x {level.height} (1/{level.downsample:g})")
+
+
+@app.command()
+def train(
+    slides: Annotated[Path, Option(help="The folder of slides.")],
+    labels: Annotated[Path, Option(help="A CSV or Excel table with one row per slide.")],
+    out: Annotated[Path, Option(help="The run's folder; the model goes to OUT/model.")],
+    preset: Annotated[Preset, Option(help="quick keeps the encoder frozen.")] = Preset.QUICK,
+    seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
+    name: Annotated[str | None, Option(help="The model's name on screen.")] = None,
+    encoder: Annotated[str | None, Option(help="A timm model name.", show_default="EfficientNet-B1")] = None,
+    encoder_weights: Annotated[
+        Path | None, Option(help="A .safetensors file to use in place of a download.")
+    ] = None,
+    views: Annotated[int | None, Option(help="Augmented views per slide.", show_default="1-8")] = None,
+    mpp: Mpp = None,
+    force_mpp: ForceMpp = False,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    check: Annotated[
+        bool, Option("--check", help="Only list missing slides and faulty labels.")
+    ] = False,
+    slide_column: Column = None,
+    isup_column: Column = None,
+    gleason_column: Column = None,
+    patient_column: Column = None,
+    split_column: Column = None,
+) -> None:
+    """Train a grader from slide-level labels."""
+    with plain_errors():
+        from napari_tsor.prostate.cohort import load_cohort
+        from napari_tsor.prostate.config import DEFAULT_ENCODER
+
+        columns = napari_tsor.LabelColumns(
+            slide=slide_column,
+            isup=isup_column,
+            gleason=gleason_column,
+            patient=patient_column,
+            split=split_column,
+        )
+        if check:
+            print(load_cohort(slides, labels, columns).report(per_kind=None))
+            return
+        config = napari_tsor.TrainConfig(
+            slides=slides,
+            labels=labels,
+            out=out,
+            preset=preset.value,
+            seed=seed,
+            name=name,
+            encoder=encoder or DEFAULT_ENCODER,
+            encoder_weights=encoder_weights,
+            views=views,
+            mpp=mpp,
+            force_mpp=force_mpp,
+            device=device,
+            overwrite=overwrite,
+            columns=columns,
+        )
+        with progress_bar() as listener:
+            result = napari_tsor.train(config, listener)
+    card = result.card
+    print(card.describe_validation(), *card.caveats(), f"Saved in {result.model}", sep="\n")
+
+
+@app.command()
+def grade(
+    slides: Annotated[list[Path], Argument(help="Slide files, or folders to search.")],
+    model: Annotated[Path, Option(help="A model folder made by `tsor train`.")],
+    out: Annotated[Path, Option(help="The folder for grades.csv and the heatmaps.")],
+    mpp: Mpp = None,
+    force_mpp: ForceMpp = False,
+    device: Device = "auto",
+    full_precision: Annotated[
+        bool, Option("--full-precision", help="Use fp32 on a CUDA GPU too.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Grade slides. The exit status is 1 if any slide could not be read."""
+    statuses: Counter[str] = Counter()
+    with plain_errors(), progress_bar() as listener:
+        from napari_tsor.prostate.outputs import GRADES_FILE
+        from napari_tsor.prostate.result import percent
+
+        config = napari_tsor.GradeConfig(
+            slides=tuple(slides),
+            model=model,
+            out=out,
+            mpp=mpp,
+            force_mpp=force_mpp,
+            device=device,
+            full_precision=full_precision,
+            overwrite=overwrite,
+        )
+        card = napari_tsor.read_card(model)
+        for result in napari_tsor.grade_each(config, listener):
+            statuses[result.status] += 1
+            cancer = "" if result.p_cancer is None else f", cancer {percent(result.p_cancer)}"
+            own_notes = [note for note in result.notes if note not in card.caveats()]
+            verdict = f"{result.slide}: {result.headline}{cancer} [{result.status}]"
+            print(" ".join([verdict, result.reason, *own_notes]).strip(), flush=True)
+    print(f"Model: {card.name}. {card.describe_validation()}", *card.caveats(), sep="\n")
+    counts = ", ".join(f"{status}: {count}" for status, count in statuses.items())
+    print(f"Saved in {out / GRADES_FILE} ({counts})")
+    raise typer.Exit(1 if statuses["failed"] else 0)

@@ -1,0 +1,58 @@
+"""Seeded views of a slide, as another lab might have cut, stained and scanned it."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from napari_tsor.slides.source import Rgb
+from napari_tsor.slides.stain import Mask
+from napari_tsor.slides.tissue import Grid
+
+# The optical densities of haematoxylin, eosin and DAB (Ruifrok and Johnston, 2001).
+_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+_DENSITY = -np.log(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
+
+
+def restain(patch: Rgb, random: np.random.Generator) -> Rgb:
+    """Equation 3, with each stain's factor drawn around 1 and its bias around 0."""
+    factors = np.exp(random.uniform(-0.35, 0.2) + random.uniform(-0.3, 0.3, 3))
+    biases = random.uniform(-0.03, 0.03, 3)
+    mixing = np.linalg.inv(_STAINS) @ np.diag(factors) @ _STAINS
+    affine = np.column_stack([-mixing.T, np.log(255) - biases @ _STAINS])
+    return cv2.convertScaleAbs(cv2.exp(cv2.transform(cv2.LUT(patch, _DENSITY), affine)))
+
+
+@dataclass(frozen=True)
+class View:
+    """View 0 is the slide as grading sees it; the others follow from the slide's fingerprint."""
+
+    fingerprint: str
+    number: int
+
+    def grid(self, plain: Grid) -> Grid:
+        """Every other view is cut on a shifted grid."""
+        if self.number % 2 == 0:
+            return plain
+        x, y = self._random(0).uniform(0, plain.patch_px, 2).round() * plain.mpp
+        return replace(plain, shift_um=(x, y))
+
+    def apply(self, index: int, patch: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
+        if self.number == 0:
+            return patch, mask
+        random = self._random(index + 1)
+        patch = restain(patch, random)
+        # Scanners and their pyramids differ in sharpness: below 0 this sharpens.
+        softness = random.uniform(-0.6, 0.6)
+        patch = cv2.addWeighted(patch, 1 - softness, cv2.GaussianBlur(patch, (3, 3), 0), softness, 0)
+        if random.random() < 0.5:
+            patch, mask = cv2.transpose(patch), mask.T
+        for axis in np.flatnonzero(random.random(2) < 0.5).tolist():
+            patch, mask = cv2.flip(patch, axis), np.flip(mask, axis)
+        return patch, mask
+
+    def _random(self, part: int) -> np.random.Generator:
+        return np.random.default_rng([int(self.fingerprint, 16), self.number, part])
+
+
+PLAIN = View("0", 0)

@@ -1,0 +1,131 @@
+"""A model folder's card: what the model is, what it learned from, and how well it did."""
+
+import json
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from napari_tsor.errors import ModelError
+from napari_tsor.prostate.config import EncoderName
+from napari_tsor.prostate.gleason import GRADES
+from napari_tsor.slides.tissue import Grid
+
+FORMAT_VERSION = 1
+CARD_FILE = "card.json"
+ENCODER_FILE = "encoder.safetensors"
+HEAD_FILE = "head.safetensors"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class EncoderCard(_Part):
+    name: EncoderName
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    mpp: float = Field(ge=0.1, le=10)
+    patch_px: int = Field(ge=32, le=1024)
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.mpp, self.patch_px)
+
+
+class TrainingCard(_Part):
+    preset: str
+    seed: int
+    views: int
+    labels: str
+    """The label table's file name."""
+    patients: int
+    slides_per_grade: tuple[int, int, int, int, int, int]
+    fingerprints: tuple[str, ...]
+    """Of every slide that the model was fitted or calibrated on."""
+
+
+class ValidationCard(_Part):
+    """Figures from slides that the scoring head was not fitted on. None where undefined."""
+
+    method: str
+    slides: int
+    kappa: float | None
+    accuracy: float
+    detection_auc: float | None
+
+
+class DistanceLimits(_Part):
+    """Distances from the training tissue: the usual one, and where trust ends."""
+
+    typical: float = Field(gt=0)
+    review: float
+    refuse: float
+
+
+class ModelCard(_Part):
+    format_version: Literal[1] = 1
+    name: str
+    created: date
+    created_with: str
+    synthetic: bool
+    encoder: EncoderCard
+    head_sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    training: TrainingCard
+    validation: ValidationCard
+    distance_limits: DistanceLimits
+    half_precision_drift: float | None
+    """The most that fp16 moved any probability on a sample of slides; None if it overflowed."""
+
+    def caveats(self) -> list[str]:
+        """What has to stand beside each of this model's results."""
+        caveats = []
+        if self.synthetic:
+            caveats.append("SYNTHETIC: this model learned from generated tissue, not from patients.")
+        if unseen := [str(grade) for grade in GRADES if not self.training.slides_per_grade[grade]]:
+            caveats.append(
+                f"This model never saw ISUP {', '.join(unseen)} in training, so it cannot "
+                f"recognise {'that grade' if len(unseen) == 1 else 'those grades'}."
+            )
+        return caveats
+
+    def describe_validation(self) -> str:
+        figures = self.validation
+        kappa, auc = (
+            "undefined" if value is None else f"{value:.2f}"
+            for value in (figures.kappa, figures.detection_auc)
+        )
+        return (
+            f"Quadratic kappa {kappa}, exact grade {figures.accuracy:.0%}, cancer detection AUC "
+            f"{auc}, on {figures.slides} {'synthetic ' * self.synthetic}slides ({figures.method})."
+        )
+
+
+def model_folder(path: Path) -> Path:
+    """The model's folder, given that folder, its card, or the training run that holds it."""
+    for folder in (path, path / "model", *([path.parent] if path.is_file() else [])):
+        if (folder / CARD_FILE).is_file():
+            return folder
+    problem = f"it has no {CARD_FILE}" if path.exists() else "it does not exist"
+    raise ModelError(f"{path} is not a model: {problem}. Choose a folder made by `tsor train`.")
+
+
+def read_card(path: Path) -> ModelCard:
+    file = model_folder(path) / CARD_FILE
+    try:
+        fields = json.loads(file.read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ModelError(
+                f"The model in {file.parent} comes from a newer napari-tsor (format {version}). "
+                "Upgrade to use it."
+            )
+        return ModelCard.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise ModelError(f"{file} is damaged ({where}: {first['msg']}).") from error
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{file} is damaged or cannot be read ({error}).") from error

@@ -1,0 +1,86 @@
+"""One encoder pass over a slide's tissue, and the cache that saves training a second one."""
+
+import hashlib
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from napari_tsor.progress import Listener, Progress, ignore
+from napari_tsor.prostate.augment import PLAIN, View
+from napari_tsor.prostate.card import EncoderCard
+from napari_tsor.prostate.runtime.base import Floats, PatchEncoder
+from napari_tsor.slides.source import PixelSize, Rgb
+from napari_tsor.slides.stain import Mask
+from napari_tsor.slides.tissue import Tissue
+from napari_tsor.storage import atomic, cache_dir
+
+_CACHE_VERSION = 1  # raise it when tissue detection, patches or augmentation change
+_READERS = min(8, os.cpu_count() or 1)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A slide as the grade head sees it."""
+
+    embeddings: NDArray[np.floating[Any]]
+    shares: Floats
+
+
+def embed(
+    tissue: Tissue, encoder: PatchEncoder, listener: Listener = ignore, view: View = PLAIN
+) -> Bag:
+    count = len(tissue.cells)
+    embeddings = np.empty((count, 0), np.float32)
+    for index, encoded in enumerate(encoder(_read_ahead(tissue, view))):
+        if index == 0:
+            embeddings = np.empty((count, len(encoded.embedding)), np.float32)
+        embeddings[index] = encoded.embedding
+        listener(Progress("Examining tissue", index + 1, count))
+    return Bag(embeddings, tissue.shares)
+
+
+def _read_ahead(tissue: Tissue, view: View) -> Iterator[tuple[Rgb, Mask]]:
+    def read(index: int) -> tuple[Rgb, Mask]:
+        return view.apply(index, tissue.patch(index), tissue.masks[index])
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        pending: deque[Future[tuple[Rgb, Mask]]] = deque()
+        for index in range(len(tissue.cells)):
+            pending.append(pool.submit(read, index))
+            if len(pending) > 2 * _READERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class BagCache:
+    """Bags on disk, found by the slide's content and by every setting that shapes them."""
+
+    def __init__(self, encoder: EncoderCard) -> None:
+        key = hashlib.sha256(f"{_CACHE_VERSION} {encoder.model_dump_json()}".encode())
+        self._folder = cache_dir() / "embeddings" / key.hexdigest()[:16]
+
+    def load(self, view: View, pixel_size: PixelSize) -> Bag | None:
+        with suppress(OSError, safetensors.SafetensorError):  # absent or damaged
+            stored = safetensors.numpy.load((self._folder / _name(view, pixel_size)).read_bytes())
+            return Bag(stored["embeddings"], stored["shares"])
+        return None
+
+    def store(self, view: View, pixel_size: PixelSize, bag: Bag) -> Bag:
+        """Returns the bag as it will load, so that a cached run trains the same model."""
+        bag = Bag(bag.embeddings.astype(np.float16), bag.shares)
+        with atomic(self._folder / _name(view, pixel_size)) as draft:
+            draft.write_bytes(safetensors.numpy.save(vars(bag)))
+        return bag
+
+
+def _name(view: View, size: PixelSize) -> str:
+    return f"{view.fingerprint}-{size.x:.6g}-{size.y:.6g}-{view.number}.safetensors"

@@ -1,0 +1,45 @@
+"""Whether fp16 is safe for a model. It is measured once, in training, on whatever device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_tsor.progress import Listener, Progress
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.embedding import Bag, embed
+from napari_tsor.prostate.head_fitting import Example
+from napari_tsor.prostate.ordinal import grade_probabilities
+from napari_tsor.prostate.runtime.base import EncoderWeights, SlideReadout
+from napari_tsor.prostate.runtime.with_torch import TorchEncoder
+from napari_tsor.slides.screening import screen
+from napari_tsor.slides.slide import Slide
+
+_SLIDES = 6
+
+
+def measure_drift(
+    examples: Sequence[Example],
+    config: TrainConfig,
+    weights: EncoderWeights,
+    readout: SlideReadout,
+    device: str,
+    listener: Listener,
+) -> float | None:
+    """The largest change in a probability, or None if fp16 overflows."""
+
+    def probabilities(bag: Bag) -> NDArray[np.float64]:
+        return grade_probabilities(readout(bag.embeddings, bag.shares)[0])
+
+    encoder = TorchEncoder(weights, device, half=True)
+    # Undecided slides move most, and small ones average least of the rounding away.
+    small = sorted(examples, key=lambda example: len(example.views[0].shares))[: 8 * _SLIDES]
+    chosen = sorted(small, key=lambda example: probabilities(example.views[0]).max())[:_SLIDES]
+    drifts = []
+    for done, example in enumerate(chosen):
+        listener(Progress("Checking half precision", done, len(chosen)))
+        with Slide(example.case.path) as slide:
+            tissue = screen(slide, config.pixel_size(slide.pixel_size), weights.card.grid)
+            halved = embed(tissue, encoder)
+        drifts.append(np.abs(probabilities(halved) - probabilities(example.views[0])).max())
+    return float(max(drifts)) if np.isfinite(drifts).all() else None

@@ -1,0 +1,48 @@
+"""What grading says about one slide."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from napari_tsor.prostate.attention import AttentionMap
+from napari_tsor.prostate.gleason import grade_name
+from napari_tsor.slides.source import PixelSize
+
+Status = Literal["graded", "review", "refused", "failed"]
+
+
+@dataclass(frozen=True)
+class SlideResult:
+    """`isup`, `probabilities` and `attention` are None for `refused` and `failed`."""
+
+    slide: str
+    path: Path
+    status: Status
+    reason: str
+    model: str
+    notes: tuple[str, ...] = ()
+    """Caveats that belong beside the result, whatever its status."""
+    isup: int | None = None
+    probabilities: tuple[float, ...] | None = None
+    """Of ISUP 0 to 5."""
+    attention: AttentionMap | None = field(default=None, repr=False, compare=False)
+    pixel_size: PixelSize | None = None
+    tissue_mm2: float | None = None
+    distance: float | None = None
+    """From the model's training tissue, where 1 is usual for its held-out slides."""
+    synthetic: bool = False
+    fingerprint: str | None = None
+    runtime: str | None = None
+
+    @property
+    def p_cancer(self) -> float | None:
+        return None if self.probabilities is None else 1 - self.probabilities[0]
+
+    @property
+    def headline(self) -> str:
+        return "No grade" if self.isup is None else grade_name(self.isup)
+
+
+def percent(probability: float) -> str:
+    """Never "0%" or "100%": no model is certain."""
+    return "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"

@@ -1,0 +1,1 @@
+"""Running the network: OpenVINO on the CPU, torch on a GPU."""

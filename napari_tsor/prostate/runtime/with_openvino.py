@@ -1,0 +1,125 @@
+"""The network on the CPU. It is converted once and cached, after which torch is not needed."""
+
+import hashlib
+import sys
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_tsor import __version__
+from napari_tsor.progress import Listener, Progress
+from napari_tsor.prostate.runtime.base import Encoded, EncoderWeights, Floats, SlideReadout
+from napari_tsor.slides.source import Rgb
+from napari_tsor.slides.stain import Mask
+from napari_tsor.slides.tissue import MASK_SIDE
+from napari_tsor.storage import atomic, cache_dir
+
+# Importing openvino reports a usage event, unless it finds its telemetry package missing.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+import openvino  # noqa: E402
+
+_GRAPH_VERSION = 1  # raise it when network.py changes what is computed
+# Left to itself OpenVINO picks bf16, which moves probabilities by more than the 0.02 allowed.
+_FP32 = {"INFERENCE_PRECISION_HINT": "f32"}
+
+
+class ConversionError(Exception):
+    """OpenVINO cannot express this network."""
+
+
+class OpenVinoEncoder:
+    name = "cpu fp32 (OpenVINO)"
+
+    def __init__(self, weights: EncoderWeights, listener: Listener) -> None:
+        def convert() -> Any:
+            listener(Progress("Preparing the model for this computer (first use only)"))
+            from napari_tsor.prostate.runtime.with_torch import load_encoder
+
+            side = weights.card.patch_px
+            patch = np.zeros((1, side, side, 3), np.uint8)
+            mask = np.ones((1, MASK_SIDE, MASK_SIDE), np.uint8)
+            return _convert(load_encoder(weights), [patch, mask], [patch.shape, mask.shape])
+
+        graph = _cached(weights.card.model_dump_json(), convert)
+        # One patch per core at a time stays in that core's cache, and beats any batch.
+        threads = openvino.Core().get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        self._compiled = openvino.Core().compile_model(
+            graph, "CPU", {**_FP32, "NUM_STREAMS": min(threads, 32), "ENABLE_CPU_PINNING": False}
+        )
+        self._depth = 2 * self._compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        self._idle: list[Any] = []
+
+    def __call__(self, patches: Iterable[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
+        running: deque[Any] = deque()
+        try:
+            for patch, mask in patches:
+                if len(running) == self._depth:
+                    yield self._collect(running.popleft())
+                request = self._idle.pop() if self._idle else self._compiled.create_infer_request()
+                request.get_input_tensor(0).data[0] = patch
+                request.get_input_tensor(1).data[0] = mask
+                request.start_async()
+                running.append(request)
+            while running:
+                yield self._collect(running.popleft())
+        finally:
+            for request in running:
+                request.wait()
+
+    def _collect(self, request: Any) -> Encoded:
+        request.wait()
+        encoded = Encoded(*(request.get_output_tensor(index).data[0].copy() for index in (0, 1)))
+        self._idle.append(request)
+        return encoded
+
+
+def compile_readout(file: Path, sha256: str) -> SlideReadout:
+    def convert() -> Any:
+        from napari_tsor.prostate.runtime.with_torch import load_readout
+
+        readout = load_readout(file)
+        size = readout.reference.shape[1]
+        examples = [np.ones((3, size), np.float32), np.ones(3, np.float32)]
+        return _convert(readout, examples, [(-1, size), (-1,)])
+
+    compiled = openvino.Core().compile_model(
+        _cached(sha256, convert), "CPU", {**_FP32, "INFERENCE_NUM_THREADS": 1}
+    )
+
+    def read(embeddings: Floats, shares: Floats) -> tuple[Floats, Floats, float]:
+        outputs = compiled.create_infer_request().infer([embeddings, shares])
+        return outputs[0], outputs[1], float(outputs[2])
+
+    return read
+
+
+def _convert(module: Any, examples: list[Any], shapes: list[tuple[int, ...]]) -> Any:
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch's tracer is talkative
+            return openvino.convert_model(
+                module,
+                example_input=tuple(map(torch.from_numpy, examples)),
+                input=[openvino.PartialShape(list(shape)) for shape in shapes],
+            )
+    except Exception as error:  # the converter raises anything
+        raise ConversionError(str(error)[:200]) from error
+
+
+def _cached(identity: str, convert: Callable[[], Any]) -> Any:
+    key = f"{identity} {_GRAPH_VERSION} {__version__} {openvino.get_version()}"
+    folder = cache_dir() / "networks" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    with suppress(RuntimeError):  # absent or damaged: make it again
+        return openvino.Core().read_model(folder / "network.xml")
+    graph = convert()
+    # A full or read-only cache costs time at the next start, and nothing else.
+    with suppress(OSError, RuntimeError), atomic(folder) as draft:
+        draft.mkdir()
+        openvino.save_model(graph, draft / "network.xml", compress_to_fp16=False)
+    return graph

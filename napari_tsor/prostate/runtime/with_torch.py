@@ -1,0 +1,98 @@
+"""The network in torch: on CUDA and MPS, and as the fp32 reference for the other runtime."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from napari_tsor.errors import ModelError, TsorError
+from napari_tsor.prostate.network import Encoder, Readout
+from napari_tsor.prostate.runtime.base import Encoded, EncoderWeights, Floats, SlideReadout
+from napari_tsor.slides.source import Rgb
+from napari_tsor.slides.stain import Mask
+
+# On a CPU, larger batches fall out of the cache and run several times slower.
+_BATCH = {"cuda": 128, "mps": 32, "cpu": 2}
+
+
+def load_encoder(weights: EncoderWeights) -> Encoder:
+    import timm
+
+    try:
+        backbone = timm.create_model(
+            weights.card.name,
+            pretrained=True,
+            pretrained_cfg_overlay={"file": str(weights.file), "custom_load": False},
+            num_classes=0,
+        )
+    except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
+        raise ModelError(
+            f"{weights.file} does not hold weights for {weights.card.name} ({str(error)[:200]})."
+        ) from error
+    return Encoder(backbone, weights.card.mean, weights.card.std).eval()
+
+
+def load_readout(file: Path) -> Readout:
+    return Readout.from_state(safetensors.torch.load_file(file))
+
+
+def as_slide_readout(readout: Readout) -> SlideReadout:
+    @torch.inference_mode()
+    def read(embeddings: Floats, shares: Floats) -> tuple[Floats, Floats, float]:
+        logits, attention, distance = readout(torch.tensor(embeddings).float(), torch.tensor(shares))
+        return logits.numpy(), attention.numpy(), distance.item()
+
+    return read
+
+
+class TorchEncoder:
+    def __init__(self, weights: EncoderWeights, device: str, *, half: bool = False) -> None:
+        self._device = torch.device(device)
+        self.name = f"{self._device.type} {'fp16' if half else 'fp32'} (torch)"
+        self.batch_size = _BATCH[self._device.type]
+        self.network = load_encoder(weights)
+        if half:
+            for module in self.network.modules():
+                # Running variances can lie outside fp16's range.
+                if not isinstance(module, torch.nn.BatchNorm2d):
+                    module._apply(_halved, recurse=False)
+        self.network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def __call__(self, patches: Iterable[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
+        source = iter(patches)
+        waiting: list[tuple[Rgb, Mask]] = []
+        while waiting := waiting + list(islice(source, max(0, self.batch_size - len(waiting)))):
+            batch = waiting[: self.batch_size]
+            try:
+                encoded = self._encode(batch)
+            except RuntimeError as error:
+                # MPS has no exception type of its own for this.
+                if "out of memory" not in str(error):
+                    raise
+                if len(batch) == 1:
+                    raise TsorError(
+                        "The GPU has no memory left for even one patch. Close other programs "
+                        "that use it, or choose the CPU."
+                    ) from error
+                self.batch_size = len(batch) // 2
+                continue
+            waiting = waiting[len(batch) :]
+            yield from encoded
+
+    @torch.inference_mode()
+    def _encode(self, batch: list[tuple[Rgb, Mask]]) -> list[Encoded]:
+        pixels, masks = (
+            torch.from_numpy(np.stack(part).view(np.uint8)).to(self._device)
+            for part in zip(*batch, strict=True)
+        )
+        # cuDNN would otherwise run "fp32" with the ten-bit mantissa of TF32.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            embeddings, features = self.network(pixels, masks)
+        return list(map(Encoded, embeddings.cpu().numpy(), features.cpu().numpy()))
+
+
+def _halved(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.half() if tensor.is_floating_point() else tensor

@@ -1,0 +1,89 @@
+"""Held-out predictions, and what is learned from them: figures, calibration and limits."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+from napari_tsor.prostate.card import DistanceLimits, ValidationCard
+from napari_tsor.prostate.cohort import Case
+from napari_tsor.prostate.gleason import GRADES
+from napari_tsor.prostate.network import ordinal_loss
+from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
+from napari_tsor.prostate.runtime.base import Floats
+
+MIN_VALIDATION_SLIDES = 10
+_FOLDS = 5
+_ONE_FOLD_FROM = 2000  # slides; a fifth of that many is validation enough
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Positions in a list of cases: those the final head is fitted on, and the held-out rounds."""
+
+    method: str
+    final: list[int]
+    rounds: list[tuple[list[int], list[int]]]
+
+
+def patient_of(case: Case) -> str:
+    return f"patient {case.patient}" if case.patient else f"slide {case.fingerprint}"
+
+
+def plan_validation(cases: Sequence[Case], seed: int) -> Plan:
+    """Use the table's validation rows, or else cross-validate with each patient on one side."""
+    train = [index for index, case in enumerate(cases) if case.split == "train"]
+    marked = [index for index, case in enumerate(cases) if case.split == "validation"]
+    if len(marked) >= MIN_VALIDATION_SLIDES:
+        return Plan("the table's validation rows", train, [(train, marked)])
+
+    grades = [cases[index].isup for index in train]
+    patients = [patient_of(cases[index]) for index in train]
+    count = min(_FOLDS, len(set(patients)))
+    splitter = StratifiedGroupKFold if np.bincount(grades).max() >= count else GroupKFold
+    with warnings.catch_warnings(action="ignore"):  # a rare grade cannot be in every fold
+        folds = list(splitter(count, shuffle=True, random_state=seed).split(train, grades, patients))
+    rounds = [([train[i] for i in a], [train[i] for i in b]) for a, b in folds if len(a) and len(b)]
+    if len(train) >= _ONE_FOLD_FROM:
+        return Plan("a held-out fifth of the training slides", train, rounds[:1])
+    return Plan(f"{len(rounds)}-fold cross-validation", train, rounds)
+
+
+def figures(method: str, logits: Floats, truth: NDArray[np.int64]) -> ValidationCard:
+    probabilities = grade_probabilities(logits)
+    predicted = most_likely_grade(probabilities)
+    kappa = auc = None
+    if len(set(truth)) > 1:
+        kappa = cohen_kappa_score(truth, predicted, labels=list(GRADES), weights="quadratic")
+    if len(set(truth > 0)) > 1:
+        auc = roc_auc_score(truth > 0, 1 - probabilities[:, 0])
+    return ValidationCard(
+        method=method,
+        slides=len(truth),
+        kappa=kappa,
+        accuracy=float(np.mean(predicted == truth)),
+        detection_auc=auc,
+    )
+
+
+def temperature(logits: Floats, truth: NDArray[np.int64]) -> float:
+    """How far to soften the outputs. Never sharpen: validation is kinder than another lab."""
+    return min(
+        np.geomspace(1, 8, 25).tolist(),
+        key=lambda value: ordinal_loss(torch.tensor(logits / value), torch.tensor(truth)).item(),
+    )
+
+
+def distance_limits(held_out: Sequence[float]) -> DistanceLimits:
+    """Review beyond nearly all held-out slides; refuse well beyond them."""
+    typical, high = np.percentile(held_out, [50, 99]).tolist()
+    return DistanceLimits(
+        typical=typical,
+        review=max(1.1 * typical, high),
+        refuse=max(1.25 * typical, 1.1 * high),
+    )

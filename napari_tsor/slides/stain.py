@@ -1,0 +1,123 @@
+"""Telling H&E tissue from glass, ink and other stains, by colour and texture.
+
+Colours are optical densities against the slide's own glass. Both haematoxylin and eosin absorb
+green most, at any strength, so pale tissue passes the same test as dark tissue. Window sizes
+are in pixels of about 8 microns.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_tsor.slides.source import Rgb
+
+Mask = NDArray[np.bool_]
+Colour = tuple[int, int, int]
+
+_SMALLEST_FRAGMENT = 120  # pixels: about 85 microns square
+_SMALLEST_PEN_STROKE = 1200  # larger than corpora amylacea, which are as smooth as ink
+
+
+@dataclass(frozen=True)
+class Regions:
+    tissue: Mask
+    marks: Mask
+    """Ink, pen, black unscanned area, and stains that are not H&E."""
+    hidden: Mask
+    """Marks that seem to lie on tissue."""
+    eosin: Mask
+    """Tissue that is pinker than haematoxylin alone would make it."""
+
+
+def glass_colour(overview: Rgb) -> Colour:
+    """The colour of empty glass, or white if the picture shows none."""
+    darkest, brightest = _channel_range(overview)
+    flat = cv2.morphologyEx(overview[..., 1], cv2.MORPH_GRADIENT, _box(3)) <= 2
+    # Pure white is what scanners and readers fill unscanned area with.
+    glass = flat & (darkest >= 160) & (darkest < 254) & (brightest - darkest <= 45)
+    if np.count_nonzero(glass) < 0.03 * glass.size:
+        return (255, 255, 255)
+    red, green, blue = (int(value) for value in np.median(overview[glass][::7], axis=0))
+    return red, green, blue
+
+
+def has_dark_background(overview: Rgb) -> bool:
+    """True of fluorescence, but not of brightfield with black unscanned area."""
+    darkest, brightest = _channel_range(overview)
+    if np.count_nonzero(brightest < 60) < 0.1 * brightest.size:
+        return False
+    lit = brightest >= 16
+    return bool(lit.any() and np.median(darkest[lit]) < 60)
+
+
+def find_regions(picture: Rgb, glass: Colour) -> Regions:
+    red, green, blue = (
+        cv2.LUT(channel, _density_table(white))
+        for channel, white in zip(cv2.split(picture), glass, strict=True)
+    )
+    high, low = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
+    coloured = (high - low > 0.015 + 0.1 * high) & (low < 2.2)
+    dense = green > 1.3
+    # Blue and red pens are near the two stains in hue, but no section is both so dense and pure.
+    pen = dense & ((green < 1.12 * red) | (blue > 0.85 * green))
+    stained = coloured & (green > 0.95 * red) & (blue < 1.12 * green) & (green > 0.03) & ~pen
+
+    mean = cv2.blur(green, (5, 5))
+    variance = cv2.blur(green * green, (5, 5)) - mean * mean
+    smooth = _large(stained & (variance < (0.004 + 0.025 * mean) ** 2), _SMALLEST_PEN_STROKE)
+    smooth = _grow(smooth, 9)
+
+    foreign = ~stained & ((coloured & (high > 0.12)) | (high > 0.3))
+    # Single blue nuclei and specks of pigment belong to the tissue around them.
+    marks = _grow(_large(_share(foreign, 3) > 0.5, 12), 3) | (smooth & (high > 0.12))
+    # JPEG smears a tint over the glass beside tissue; it is far paler than its surroundings.
+    stained &= ~(marks | smooth) & (green > 0.3 * mean)
+    tissue = _close(stained, 7) & (_share(stained, 7) > 0.2) & ~marks
+    tissue = _large(tissue, _SMALLEST_FRAGMENT)
+
+    hidden = marks
+    if marks.any():
+        shows_texture = ~_grow(~marks, 7) & (variance > (0.06 * mean) ** 2)
+        across = marks & (_close(tissue, 63) | (_grow(shows_texture, 5) & _grow(tissue, 63)))
+        # The thin line of ink on a core's margin hides nothing.
+        hidden = _grow(~_grow(~across, 9), 9) | (marks & _close(tissue, 15))
+    return Regions(tissue, marks, hidden, eosin=tissue & (green > 1.2 * red))
+
+
+def _density_table(white: int) -> NDArray[np.float32]:
+    return np.log(white / np.clip(np.arange(256), 1, white)).astype(np.float32)
+
+
+def _channel_range(picture: Rgb) -> tuple[Rgb, Rgb]:
+    red, green, blue = cv2.split(picture)
+    return cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+
+
+def _box(side: int) -> Any:
+    return np.ones((side, side), np.uint8)
+
+
+def _grow(mask: Mask, side: int) -> Mask:
+    return cv2.dilate(mask.view(np.uint8), _box(side)).view(np.bool_)
+
+
+def _close(mask: Mask, side: int) -> Mask:
+    return ~_grow(~_grow(mask, side), side)
+
+
+def _share(mask: Mask, side: int) -> NDArray[np.float32]:
+    return cv2.boxFilter(mask.view(np.uint8), cv2.CV_32F, (side, side))
+
+
+def _large(mask: Mask, pixels: int) -> Mask:
+    """The connected parts of a mask that have at least this many pixels."""
+    if np.count_nonzero(mask) < pixels:
+        return np.zeros_like(mask)
+    _, labels = cv2.connectedComponents(mask.view(np.uint8))
+    inside = labels[mask]
+    large = np.zeros_like(mask)
+    large[mask] = (np.bincount(inside) >= pixels)[inside]
+    return large

@@ -1,0 +1,136 @@
+"""The patches of a slide that hold tissue, on a regular grid in microns."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_tsor.progress import Listener, Progress, ignore
+from napari_tsor.slides.slide import SAME_SCALE, Slide
+from napari_tsor.slides.source import PixelSize, Rgb
+from napari_tsor.slides.stain import Colour, Mask, find_regions
+
+MASK_SIDE = 64
+"""Mask pixels along one side of a patch."""
+
+_BLOCK = 16  # patches along one side of the area that is examined at a time
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square patches of `patch_px` pixels at `mpp`, from `shift_um` before the slide's corner."""
+
+    mpp: float
+    patch_px: int
+    shift_um: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def patch_um(self) -> float:
+        return self.mpp * self.patch_px
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """Masks are kept per patch, so memory follows the amount of tissue and not of glass."""
+
+    slide: Slide
+    pixel_size: PixelSize
+    grid: Grid
+    glass: Colour
+    cells: NDArray[np.int32]
+    """The (row, column) of each patch on the grid."""
+    masks: Mask
+    """(patches, MASK_SIDE, MASK_SIDE)"""
+    marks: dict[int, Mask]
+    """The marks of those patches that have any."""
+    area_mm2: float
+    marks_mm2: float
+    hidden_mm2: float
+    eosin_mm2: float
+
+    @property
+    def shares(self) -> NDArray[np.float32]:
+        """How much of each patch is tissue."""
+        return (np.count_nonzero(self.masks, axis=(1, 2)) / MASK_SIDE**2).astype(np.float32)
+
+    def patch(self, index: int) -> Rgb:
+        """One patch at the grid's resolution, with its marks painted over as glass."""
+        side = self.grid.patch_px
+        x, y = _corner(self.grid, self.pixel_size, *self.cells[index])
+        step = (self.grid.mpp / self.pixel_size.x, self.grid.mpp / self.pixel_size.y)
+        level = self.slide.level_for(min(step))
+        downsample = self.slide.levels[level].downsample
+        if all(abs(along / downsample - 1) <= SAME_SCALE for along in step):
+            # Resampling by a fraction of a percent would only blur.
+            left = round((x + step[0] * side / 2) / downsample - side / 2)
+            top = round((y + step[1] * side / 2) / downsample - side / 2)
+            pixels = self.slide.read(level, left, top, side, side)
+        else:
+            pixels = self.slide.read_scaled(x, y, step, (side, side))
+        if index in self.marks:
+            marks = self.marks[index].view(np.uint8)
+            pixels[cv2.resize(marks, (side, side), interpolation=cv2.INTER_LINEAR) > 0] = self.glass
+        return pixels
+
+
+def find_tissue(
+    slide: Slide, pixel_size: PixelSize, grid: Grid, glass: Colour, listener: Listener = ignore
+) -> Tissue:
+    rows = math.ceil((slide.height * pixel_size.y + grid.shift_um[1]) / grid.patch_um)
+    columns = math.ceil((slide.width * pixel_size.x + grid.shift_um[0]) / grid.patch_um)
+    mask_mpp = grid.patch_um / MASK_SIDE
+    step = (mask_mpp / pixel_size.x, mask_mpp / pixel_size.y)
+    blocks = [(top, left) for top in range(0, rows, _BLOCK) for left in range(0, columns, _BLOCK)]
+    cells: list[tuple[int, int]] = []
+    masks: list[Mask] = []
+    marks: dict[int, Mask] = {}
+    counts = np.zeros(4)
+    for done, (top, left) in enumerate(blocks):
+        listener(Progress("Finding tissue", done, len(blocks)))
+        # One patch of margin hides the seams between blocks.
+        above, below = max(0, top - 1), min(rows, top + _BLOCK + 1)
+        before, after = max(0, left - 1), min(columns, left + _BLOCK + 1)
+        size = ((after - before) * MASK_SIDE, (below - above) * MASK_SIDE)
+        picture = slide.read_scaled(*_corner(grid, pixel_size, above, before), step, size)
+        if picture.min() >= min(glass) - 4:
+            continue
+        regions = find_regions(picture, glass)
+        own = np.s_[top - above : top - above + _BLOCK, left - before : left - before + _BLOCK]
+        parts = [
+            _by_patch(mask)[own]
+            for mask in (regions.tissue, regions.marks, regions.hidden, regions.eosin)
+        ]
+        counts += [np.count_nonzero(part) for part in parts]
+        tissue, marked = parts[:2]
+        # A rim one mask pixel wide is JPEG colour bleeding over from the next patch.
+        holds_tissue = tissue[..., 1:-1, 1:-1].any(axis=(2, 3))
+        for row, column in np.argwhere(holds_tissue):
+            if marked[row, column].any():
+                marks[len(cells)] = marked[row, column].copy()
+            cells.append((top + row, left + column))
+            masks.append(tissue[row, column].copy())
+    return Tissue(
+        slide,
+        pixel_size,
+        grid,
+        glass,
+        np.array(cells, np.int32).reshape(-1, 2),
+        np.array(masks, np.bool_).reshape(-1, MASK_SIDE, MASK_SIDE),
+        marks,
+        *(float(count) * (mask_mpp / 1000) ** 2 for count in counts),
+    )
+
+
+def _corner(grid: Grid, pixel_size: PixelSize, row: int, column: int) -> tuple[float, float]:
+    """A patch's top left corner in level-0 pixels."""
+    return (
+        (float(column) * grid.patch_um - grid.shift_um[0]) / pixel_size.x,
+        (float(row) * grid.patch_um - grid.shift_um[1]) / pixel_size.y,
+    )
+
+
+def _by_patch(mask: Mask) -> Mask:
+    rows, columns = (length // MASK_SIDE for length in mask.shape)
+    return mask.reshape(rows, MASK_SIDE, columns, MASK_SIDE).swapaxes(1, 2)

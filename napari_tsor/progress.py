@@ -27,3 +27,8 @@ Listener = Callable[[Event], None]
 
 def ignore(event: Event) -> None:
     """The listener for callers that want no progress."""
+
+
+def steady(listener: Listener, progress: Progress) -> Listener:
+    """For one step of a longer job: shows the job's progress, and can still be cancelled."""
+    return lambda _: listener(progress)

@@ -1,5 +1,6 @@
 """Where things are kept, and how they are written so that a crash leaves nothing half done."""
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -64,3 +65,8 @@ def atomic(target: Path) -> Iterator[Path]:
             shutil.rmtree(draft)
         else:
             draft.unlink(missing_ok=True)
+
+
+def sha256_of(file: Path) -> str:
+    with file.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()

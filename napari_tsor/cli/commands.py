@@ -107,11 +107,15 @@ def train(
     preset: Annotated[Preset, Option(help="quick keeps the encoder frozen.")] = Preset.QUICK,
     seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
     name: Annotated[str | None, Option(help="The model's name on screen.")] = None,
-    encoder: Annotated[str | None, Option(help="A timm model name.", show_default="EfficientNet-B1")] = None,
+    encoder: Annotated[
+        str | None, Option(help="A timm model name.", show_default="EfficientNet-B1")
+    ] = None,
     encoder_weights: Annotated[
         Path | None, Option(help="A .safetensors file to use in place of a download.")
     ] = None,
-    views: Annotated[int | None, Option(help="Augmented views per slide.", show_default="1-8")] = None,
+    views: Annotated[
+        int | None, Option(help="Augmented views per slide.", show_default="1-8")
+    ] = None,
     mpp: Mpp = None,
     force_mpp: ForceMpp = False,
     device: Device = "auto",

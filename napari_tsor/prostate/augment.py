@@ -44,7 +44,9 @@ class View:
         patch = restain(patch, random)
         # Scanners and their pyramids differ in sharpness: below 0 this sharpens.
         softness = random.uniform(-0.6, 0.6)
-        patch = cv2.addWeighted(patch, 1 - softness, cv2.GaussianBlur(patch, (3, 3), 0), softness, 0)
+        patch = cv2.addWeighted(
+            patch, 1 - softness, cv2.GaussianBlur(patch, (3, 3), 0), softness, 0
+        )
         if random.random() < 0.5:
             patch, mask = cv2.transpose(patch), mask.T
         for axis in np.flatnonzero(random.random(2) < 0.5).tolist():

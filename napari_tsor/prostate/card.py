@@ -11,6 +11,7 @@ from napari_tsor.errors import ModelError
 from napari_tsor.prostate.config import EncoderName
 from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.slides.tissue import Grid
+from napari_tsor.storage import sha256_of
 
 FORMAT_VERSION = 1
 CARD_FILE = "card.json"
@@ -27,6 +28,8 @@ class EncoderCard(_Part):
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     mpp: float = Field(ge=0.1, le=10)
     patch_px: int = Field(ge=32, le=1024)
+    trim: bool
+    """Whether bare glass is cut off each patch before it is encoded."""
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
 
@@ -83,7 +86,9 @@ class ModelCard(_Part):
         """What has to stand beside each of this model's results."""
         caveats = []
         if self.synthetic:
-            caveats.append("SYNTHETIC: this model learned from generated tissue, not from patients.")
+            caveats.append(
+                "SYNTHETIC: this model learned from generated tissue, not from patients."
+            )
         if unseen := [str(grade) for grade in GRADES if not self.training.slides_per_grade[grade]]:
             caveats.append(
                 f"This model never saw ISUP {', '.join(unseen)} in training, so it cannot "
@@ -129,3 +134,12 @@ def read_card(path: Path) -> ModelCard:
         raise ModelError(f"{file} is damaged ({where}: {first['msg']}).") from error
     except (OSError, ValueError) as error:
         raise ModelError(f"{file} is damaged or cannot be read ({error}).") from error
+
+
+def check_files(folder: Path) -> ModelCard:
+    """The card of a model whose weights are the ones that the card describes."""
+    card = read_card(folder)
+    for name, expected in ((ENCODER_FILE, card.encoder.sha256), (HEAD_FILE, card.head_sha256)):
+        if not (folder / name).is_file() or sha256_of(folder / name) != expected:
+            raise ModelError(f"{folder / name} is missing or damaged. Copy the model again.")
+    return card

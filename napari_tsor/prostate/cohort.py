@@ -21,7 +21,13 @@ from napari_tsor.prostate.labels import (
     read_labels,
     slide_key,
 )
-from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, fingerprint, is_annotation_mask, slide_name
+from napari_tsor.slides.files import (
+    SLIDE_SUFFIXES,
+    find_slides,
+    fingerprint,
+    is_annotation_mask,
+    slide_name,
+)
 from napari_tsor.tables import quoted
 
 __all__ = ["Case", "Cohort", "Problem", "load_cohort"]

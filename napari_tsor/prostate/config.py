@@ -1,16 +1,25 @@
 """The settings of the grading and training jobs. Light enough for a window to import."""
 
+import re
+import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
 
 from napari_tsor.prostate.labels import LabelColumns
 from napari_tsor.slides.source import BELIEVABLE_MPP, PixelSize
 
 DEFAULT_ENCODER = "efficientnet_b1.ra4_e3600_r240_in1k"
 
-Device = Annotated[str, StringConstraints(to_lower=True, pattern=r"(?i)^(auto|cpu|mps|cuda(:\d+)?)$")]
 # No colon or slash: timm would take such a name for an address to fetch from.
 EncoderName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
@@ -22,8 +31,22 @@ class JobConfig(BaseModel):
     """Microns per pixel of the slides that state no believable size."""
     force_mpp: bool = False
     """Use `mpp` for every slide, whatever it states."""
-    device: Device = "auto"
+    device: str = "auto"
     overwrite: bool = False
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device.lower()):
+            raise ValueError(f"'{device}' is not one of auto, cpu, cuda, cuda:N and mps")
+        return device.lower()
+
+    @field_validator("force_mpp")
+    @classmethod
+    def _has_size_to_force(cls, force: bool, info: ValidationInfo) -> bool:
+        if force and info.data.get("mpp") is None:
+            raise ValueError("it needs a pixel size to force (--mpp)")
+        return force
 
     def pixel_size(self, stated: PixelSize | None) -> PixelSize | None:
         # A folder can mix scanners, so a slide's own size wins unless the user insists.
@@ -40,6 +63,20 @@ class GradeConfig(JobConfig):
     """Where to write `grades.csv` and the heatmaps; nothing is written without it."""
     full_precision: bool = False
     """Keep a CUDA GPU at fp32, as the CPU and MPS always are."""
+
+    def command(self) -> str:
+        """The command that repeats this run, quoted for a POSIX shell or for PowerShell."""
+        words = ["tsor", "grade", *(str(slide.absolute()) for slide in self.slides)]
+        words += ["--model", str(self.model), "--out", str(self.out or "results")]
+        words += ["--mpp", str(self.mpp)] * (self.mpp is not None)
+        words += ["--device", self.device] * (self.device != "auto")
+        flags = ("force_mpp", "full_precision", "overwrite")
+        words += [f"--{flag.replace('_', '-')}" for flag in flags if getattr(self, flag)]
+        if sys.platform != "win32":
+            return shlex.join(words)
+        # PowerShell takes typographic quotes for quotes too.
+        doubled = (re.sub("(['\u2018-\u201b])", r"\1\1", word) for word in words)
+        return " ".join(word if re.fullmatch(r"[\w.-]+", word) else f"'{word}'" for word in doubled)
 
 
 class TrainConfig(JobConfig):

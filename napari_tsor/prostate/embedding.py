@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,12 +17,14 @@ from napari_tsor.progress import Listener, Progress, ignore
 from napari_tsor.prostate.augment import PLAIN, View
 from napari_tsor.prostate.card import EncoderCard
 from napari_tsor.prostate.runtime.base import Floats, PatchEncoder
+from napari_tsor.prostate.trimming import Window
 from napari_tsor.slides.source import PixelSize, Rgb
 from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import Tissue
 from napari_tsor.storage import atomic, cache_dir
 
 _CACHE_VERSION = 1  # raise it when tissue detection, patches or augmentation change
+_SORTED_RUN = 256  # patches; neighbours share tiles, so they are read close in time
 _READERS = min(8, os.cpu_count() or 1)
 
 
@@ -39,21 +41,29 @@ def embed(
 ) -> Bag:
     count = len(tissue.cells)
     embeddings = np.empty((count, 0), np.float32)
-    for index, encoded in enumerate(encoder(_read_ahead(tissue, view))):
-        if index == 0:
+    order = list(range(count))
+    if encoder.card.trim:
+        # Equal shapes together make batches, and small ones last keep every core busy to the end.
+        order.sort(key=lambda i: (i // _SORTED_RUN, -Window.around(tissue.masks[i]).shape[0]))
+
+    def read(index: int) -> tuple[Rgb, Mask]:
+        patch, mask = view.apply(index, tissue.patch(index), tissue.masks[index])
+        return Window.around(mask).cut(patch, mask) if encoder.card.trim else (patch, mask)
+
+    for done, encoded in enumerate(encoder(_read_ahead(read, order))):
+        if done == 0:
             embeddings = np.empty((count, len(encoded.embedding)), np.float32)
-        embeddings[index] = encoded.embedding
-        listener(Progress("Examining tissue", index + 1, count))
+        embeddings[order[done]] = encoded.embedding
+        listener(Progress("Examining tissue", done + 1, count))
     return Bag(embeddings, tissue.shares)
 
 
-def _read_ahead(tissue: Tissue, view: View) -> Iterator[tuple[Rgb, Mask]]:
-    def read(index: int) -> tuple[Rgb, Mask]:
-        return view.apply(index, tissue.patch(index), tissue.masks[index])
-
+def _read_ahead(
+    read: Callable[[int], tuple[Rgb, Mask]], order: list[int]
+) -> Iterator[tuple[Rgb, Mask]]:
     with ThreadPoolExecutor(_READERS) as pool:
         pending: deque[Future[tuple[Rgb, Mask]]] = deque()
-        for index in range(len(tissue.cells)):
+        for index in order:
             pending.append(pool.submit(read, index))
             if len(pending) > 2 * _READERS:
                 yield pending.popleft().result()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from napari_tsor.errors import RefusedError, SlideError
-from napari_tsor.progress import Event, Listener, Notice, Progress
+from napari_tsor.progress import Listener, Notice, Progress, steady
 from napari_tsor.prostate.augment import View
 from napari_tsor.prostate.card import EncoderCard
 from napari_tsor.prostate.cohort import Case
@@ -36,14 +36,11 @@ def embed_cases(
     examples, skipped = [], {}
     for done, case in enumerate(cases):
         progress = Progress("Encoding slides", done, len(cases))
-
-        def keep_alive(_: Event, progress: Progress = progress) -> None:
-            listener(progress)
-
         listener(progress)
         try:
             count = views if case.split == "train" else 1
-            examples.append(_embed_case(case, count, config, card, encoder, keep_alive))
+            report = steady(listener, progress)
+            examples.append(_embed_case(case, count, config, card, encoder, report))
         except (RefusedError, SlideError) as error:
             skipped[case.name] = str(error)
             listener(Notice(f"Left out {case.name}: {error}"))

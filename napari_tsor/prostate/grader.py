@@ -8,13 +8,20 @@ import numpy as np
 from napari_tsor.errors import ModelError, RefusedError, SlideError
 from napari_tsor.progress import Listener, Progress, ignore
 from napari_tsor.prostate.attention import AttentionMap
-from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE, ModelCard, model_folder, read_card
+from napari_tsor.prostate.card import (
+    ENCODER_FILE,
+    HEAD_FILE,
+    ModelCard,
+    check_files,
+    model_folder,
+    read_card,
+)
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.embedding import embed
 from napari_tsor.prostate.gleason import grade_name
 from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
 from napari_tsor.prostate.result import SlideResult, percent
-from napari_tsor.prostate.runtime.base import EncoderWeights, sha256_of
+from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.devices import choose_device, open_encoder, open_readout
 from napari_tsor.slides.files import fingerprint, slide_name
 from napari_tsor.slides.screening import doubts_about, screen
@@ -33,10 +40,7 @@ class Grader:
     ) -> None:
         listener(Progress("Loading the model"))
         folder = model_folder(model)
-        self.card = card = read_card(folder)
-        for name, expected in ((ENCODER_FILE, card.encoder.sha256), (HEAD_FILE, card.head_sha256)):
-            if not (folder / name).is_file() or sha256_of(folder / name) != expected:
-                raise ModelError(f"{folder / name} is missing or damaged. Copy the model again.")
+        self.card = card = check_files(folder)
         self._weights = EncoderWeights(card.encoder, folder / ENCODER_FILE)
         self._device = choose_device(device)
         drift = card.half_precision_drift
@@ -48,7 +52,13 @@ class Grader:
         """A slide that cannot be read or trusted gives a result with the reason, not an error."""
         notes = tuple(self.card.caveats())
         result = SlideResult(
-            slide_name(path), path, "failed", "", self.card.name, notes, synthetic=self.card.synthetic
+            slide_name(path),
+            path,
+            "failed",
+            "",
+            self.card.name,
+            notes,
+            synthetic=self.card.synthetic,
         )
         try:
             with Slide(path) as slide:
@@ -107,7 +117,10 @@ class Grader:
 
         probabilities = grade_probabilities(logits)
         isup = int(most_likely_grade(probabilities))
-        doubts = [*_doubts_about_grade(self.card, probabilities.tolist(), isup), *doubts_about(tissue)]
+        doubts = [
+            *_doubts_about_grade(self.card, probabilities.tolist(), isup),
+            *doubts_about(tissue),
+        ]
         if distance > limits.review:
             doubts.append("The tissue looks somewhat different from the model's training data.")
         return replace(

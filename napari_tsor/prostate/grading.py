@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from napari_tsor.errors import SlideError
-from napari_tsor.progress import Event, Listener, Progress, ignore
+from napari_tsor.progress import Listener, Progress, ignore, steady
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.grader import warm_grader
 from napari_tsor.prostate.outputs import GradeWriter
@@ -24,12 +24,8 @@ def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[Sli
     writer = GradeWriter(config.out, overwrite=config.overwrite) if config.out else None
     try:
         for done, path in enumerate(paths):
-            overall = Progress("Grading slides", done, len(paths))
-
-            def report(event: Event, overall: Progress = overall) -> None:
-                listener(overall if len(paths) > 1 else event)
-
-            result = grader.grade(path, config, report)
+            overall = steady(listener, Progress("Grading slides", done, len(paths)))
+            result = grader.grade(path, config, overall if len(paths) > 1 else listener)
             if writer:
                 writer.add(result)
             yield result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_tsor.progress import Listener, Progress
+from napari_tsor.progress import Listener, Progress, steady
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.embedding import Bag, embed
 from napari_tsor.prostate.head_fitting import Example
@@ -15,7 +15,8 @@ from napari_tsor.prostate.runtime.with_torch import TorchEncoder
 from napari_tsor.slides.screening import screen
 from napari_tsor.slides.slide import Slide
 
-_SLIDES = 6
+_CANDIDATES = 48
+_PATCHES = 48  # a CPU takes a quarter of a second over each in fp16
 
 
 def measure_drift(
@@ -33,13 +34,15 @@ def measure_drift(
 
     encoder = TorchEncoder(weights, device, half=True)
     # Undecided slides move most, and small ones average least of the rounding away.
-    small = sorted(examples, key=lambda example: len(example.views[0].shares))[: 8 * _SLIDES]
-    chosen = sorted(small, key=lambda example: probabilities(example.views[0]).max())[:_SLIDES]
+    small = sorted(examples, key=lambda example: len(example.views[0].shares))[:_CANDIDATES]
+    small.sort(key=lambda example: probabilities(example.views[0]).max())
+    patches = np.cumsum([len(example.views[0].shares) for example in small])
+    chosen = small[: 1 + np.searchsorted(patches, _PATCHES)]
     drifts = []
     for done, example in enumerate(chosen):
-        listener(Progress("Checking half precision", done, len(chosen)))
+        report = steady(listener, Progress("Checking half precision", done, len(chosen)))
         with Slide(example.case.path) as slide:
             tissue = screen(slide, config.pixel_size(slide.pixel_size), weights.card.grid)
-            halved = embed(tissue, encoder)
+            halved = embed(tissue, encoder, report)
         drifts.append(np.abs(probabilities(halved) - probabilities(example.views[0])).max())
     return float(max(drifts)) if np.isfinite(drifts).all() else None

@@ -12,13 +12,12 @@ from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.embedding import Bag
 from napari_tsor.prostate.network import GradeHead, Readout, ordinal_loss
 
-_ATTENTION_SIZE = 64
+_ATTENTION_SIZE = 16
 _BATCH = 16
 _MIN_STEPS = 400
 _EPOCHS = 12
-_LEARNING_RATE = 5e-4
+_LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.05
-_SLIDE_NOISE = 0.5  # in units of each feature's spread
 _MAX_BAG = 512
 _REFERENCE_PATCHES = 2048
 
@@ -56,9 +55,6 @@ def fit_readout(examples: Sequence[Example], seed: int, on_step: Callable[[], No
     for _ in range(steps):
         batch = [examples[index] for index in random.integers(len(examples), size=_BATCH)]
         embeddings, shares = _padded([_draw_bag(example, random) for example in batch])
-        # One offset for a whole slide, as a change of lab would give.
-        offsets = random.standard_normal((_BATCH, 1, embeddings.shape[2]), np.float32)
-        embeddings += _SLIDE_NOISE * head.spread * torch.from_numpy(offsets)
         grades = torch.tensor([example.case.isup for example in batch])
         optimiser.zero_grad()
         ordinal_loss(head(embeddings, shares)[0], grades).backward()

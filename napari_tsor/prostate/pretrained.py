@@ -6,7 +6,8 @@ from pathlib import Path
 from napari_tsor.errors import ModelError
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.card import EncoderCard
-from napari_tsor.prostate.runtime.base import EncoderWeights, sha256_of
+from napari_tsor.prostate.runtime.base import EncoderWeights
+from napari_tsor.storage import sha256_of
 
 PAPER_MPP = 1.94
 PAPER_PATCH_PX = 256
@@ -32,6 +33,7 @@ def pretrained_encoder(name: str, file: Path | None, listener: Listener) -> Enco
         sha256=sha256_of(file),
         mpp=PAPER_MPP,
         patch_px=published.input_size[-1] if published.fixed_input_size else PAPER_PATCH_PX,
+        trim=not published.fixed_input_size,
         mean=published.mean,
         std=published.std,
     )

@@ -45,4 +45,6 @@ class SlideResult:
 
 def percent(probability: float) -> str:
     """Never "0%" or "100%": no model is certain."""
-    return "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
+    return (
+        "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
+    )

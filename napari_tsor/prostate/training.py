@@ -31,10 +31,9 @@ from napari_tsor.prostate.half_precision import measure_drift
 from napari_tsor.prostate.head_fitting import Example, fit_readout, steps_for
 from napari_tsor.prostate.network import Readout
 from napari_tsor.prostate.pretrained import pretrained_encoder
-from napari_tsor.prostate.runtime.base import sha256_of
 from napari_tsor.prostate.runtime.devices import choose_device, open_encoder, open_readout
 from napari_tsor.prostate.runtime.with_torch import as_slide_readout
-from napari_tsor.storage import atomic, prepare_output
+from napari_tsor.storage import atomic, prepare_output, sha256_of
 from napari_tsor.tables import write_csv
 
 MIN_SLIDES = 6

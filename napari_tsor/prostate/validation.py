@@ -47,7 +47,9 @@ def plan_validation(cases: Sequence[Case], seed: int) -> Plan:
     count = min(_FOLDS, len(set(patients)))
     splitter = StratifiedGroupKFold if np.bincount(grades).max() >= count else GroupKFold
     with warnings.catch_warnings(action="ignore"):  # a rare grade cannot be in every fold
-        folds = list(splitter(count, shuffle=True, random_state=seed).split(train, grades, patients))
+        folds = list(
+            splitter(count, shuffle=True, random_state=seed).split(train, grades, patients)
+        )
     rounds = [([train[i] for i in a], [train[i] for i in b]) for a, b in folds if len(a) and len(b)]
     if len(train) >= _ONE_FOLD_FROM:
         return Plan("a held-out fifth of the training slides", train, rounds[:1])

@@ -2,7 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+import openslide
 
 SLIDE_SUFFIXES = (
     ".svs", ".tif", ".tiff", ".btf", ".qptiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu",
@@ -12,7 +16,7 @@ SLIDE_SUFFIXES = (
 SYNTHETIC_MARK = "napari-tsor synthetic phantom"
 """A slide whose TIFF description holds this is generated, and every front says so."""
 
-_SAMPLE_BYTES = 1 << 16
+_SAMPLE_BYTES = 1 << 14
 _SAMPLES = 64
 
 
@@ -39,18 +43,30 @@ def find_slides(folder: Path) -> list[Path]:
             for name in sorted(folders)
             if not name.startswith(".") and os.path.realpath(Path(parent, name)) not in visited
         ]
-        found += [
+        found += _one_per_slide(
             Path(parent, name)
-            for name in names
+            for name in sorted(names)
             if name.lower().endswith(SLIDE_SUFFIXES) and not name.startswith(".")
-        ]
+        )
     return sorted(found)
+
+
+def _one_per_slide(files: Iterable[Path]) -> list[Path]:
+    """A DICOM slide is a series of files, any of which opens all of it."""
+    slides: dict[object, Path] = {}
+    for file in files:
+        series = None
+        if file.suffix.lower() == ".dcm":
+            with suppress(openslide.OpenSlideError), openslide.OpenSlide(file) as slide:
+                series = slide.properties.get("dicom.SeriesInstanceUID")
+        slides.setdefault(series or file, file)
+    return list(slides.values())
 
 
 def fingerprint(path: Path) -> str:
     """Identify a slide by its content, whatever its name or folder.
 
-    Up to 4 MB are hashed, spread evenly over the file, so a 5 GB slide costs no more than a
+    About 1 MB is hashed, spread evenly over the file, so a 5 GB slide costs no more than a
     small one.
     """
     digest = hashlib.sha256()
@@ -61,7 +77,13 @@ def fingerprint(path: Path) -> str:
         digest.update(str(size).encode())
         step = max(_SAMPLE_BYTES, (size - _SAMPLE_BYTES) // (_SAMPLES - 1))
         with part.open("rb") as handle:
+            samples = []
             for offset in range(0, size, step):
                 handle.seek(offset)
-                digest.update(handle.read(_SAMPLE_BYTES))
+                samples.append(handle.read(_SAMPLE_BYTES))
+            # Equal samples mean uncompressed blank glass, in which they could miss the tissue.
+            if len(set(samples)) < len(samples):
+                handle.seek(0)
+                samples = [hashlib.file_digest(handle, "sha256").digest()]
+        digest.update(b"".join(samples))
     return digest.hexdigest()[:32]

@@ -7,7 +7,7 @@ from napari_tsor.slides.source import PixelSize
 from napari_tsor.slides.stain import glass_colour, has_dark_background
 from napari_tsor.slides.tissue import Grid, Tissue, find_tissue
 
-_OVERVIEW_SIDE = 512
+_OVERVIEW_SIDE = 768
 _MAX_UPSCALE = 1.3
 _MAX_SLIDE_MM = 250
 _MIN_TISSUE_MM2 = 0.2

@@ -1,6 +1,7 @@
 """An open slide: any region at any resolution, whatever the file's format."""
 
 import functools
+import math
 import os
 from pathlib import Path
 from typing import Self
@@ -96,9 +97,10 @@ class Slide:
 
     def overview(self, longest_side: int) -> Rgb:
         """The whole slide, reduced to fit."""
-        step = max(1.0, max(self.width, self.height) / longest_side)
-        size = (max(1, int(self.width / step)), max(1, int(self.height / step)))
-        return self.read_scaled(0, 0, (self.width / size[0], self.height / size[1]), size)
+        # Reducing by a power of two is quickest, and most often finds a stored level.
+        step = 2 ** max(0, math.ceil(math.log2(max(self.width, self.height) / longest_side)))
+        size = (max(1, self.width // step), max(1, self.height // step))
+        return self.read_scaled(0, 0, (step, step), size)
 
     def close(self) -> None:
         self._tile.cache_clear()
@@ -154,5 +156,3 @@ def _open_source(path: Path) -> Source:
     except Exception as error:  # a broken header can fail anywhere in a parser
         message = f"Cannot open {path.name}: the file is damaged or cut short ({error})."
         raise SlideError(message) from error
-
-

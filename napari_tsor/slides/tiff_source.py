@@ -47,6 +47,8 @@ class TiffSource:
         )
         self.stated_pixel_size = _pixel_size(self._file, first)
         self.levels = tuple(_level(page, first) for page in self._pages)
+        # tifffile reads the file, unlocked, when it makes a decoder; so not from a reading thread.
+        self._decoders = {page.offset: page.decode for page in self._pages}
         for page in self._pages:
             if np.add(page.dataoffsets, page.databytecounts).max() > self._file.filehandle.size:
                 raise SlideError("the file is cut short; it may not have been copied whole")
@@ -73,7 +75,7 @@ class TiffSource:
         with handle.lock:
             handle.seek(page.dataoffsets[index])
             data = handle.read(page.databytecounts[index])
-        return page.decode(data, index, jpegtables=page.jpegtables)[0][0]
+        return self._decoders[page.offset](data, index, jpegtables=page.jpegtables)[0][0]
 
     def close(self) -> None:
         self._file.close()

@@ -1,6 +1,5 @@
 """What every runtime offers, in numpy terms, so that callers need not import torch."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +30,7 @@ class Encoded(NamedTuple):
 class PatchEncoder(Protocol):
     name: str
     """The device and the precision, as results state them."""
+    card: EncoderCard
 
     def __call__(self, patches: Iterable[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
         """Encode patches, each with its tissue mask, in order and in bounded memory."""
@@ -38,8 +38,3 @@ class PatchEncoder(Protocol):
 
 SlideReadout = Callable[[Floats, Floats], tuple[Floats, Floats, float]]
 """From embeddings and tissue shares to logits, attention and distance from training tissue."""
-
-
-def sha256_of(file: Path) -> str:
-    with file.open("rb") as handle:
-        return hashlib.file_digest(handle, "sha256").hexdigest()

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from napari_tsor import __version__
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.runtime.base import Encoded, EncoderWeights, Floats, SlideReadout
+from napari_tsor.prostate.trimming import CELLS, SHAPES
 from napari_tsor.slides.source import Rgb
 from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import MASK_SIDE
@@ -36,46 +38,61 @@ class OpenVinoEncoder:
     name = "cpu fp32 (OpenVINO)"
 
     def __init__(self, weights: EncoderWeights, listener: Listener) -> None:
+        self.card = card = weights.card
+
         def convert() -> Any:
             listener(Progress("Preparing the model for this computer (first use only)"))
             from napari_tsor.prostate.runtime.with_torch import load_encoder
 
-            side = weights.card.patch_px
-            patch = np.zeros((1, side, side, 3), np.uint8)
+            patch = np.zeros((1, card.patch_px, card.patch_px, 3), np.uint8)
             mask = np.ones((1, MASK_SIDE, MASK_SIDE), np.uint8)
-            return _convert(load_encoder(weights), [patch, mask], [patch.shape, mask.shape])
+            return _convert(load_encoder(weights), [patch, mask], [(1, -1, -1, 3), (1, -1, -1)])
 
-        graph = _cached(weights.card.model_dump_json(), convert)
+        graph = _cached(card.model_dump_json(), convert)
         # One patch per core at a time stays in that core's cache, and beats any batch.
-        threads = openvino.Core().get_property("CPU", "RANGE_FOR_STREAMS")[1]
-        self._compiled = openvino.Core().compile_model(
-            graph, "CPU", {**_FP32, "NUM_STREAMS": min(threads, 32), "ENABLE_CPU_PINNING": False}
-        )
-        self._depth = 2 * self._compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-        self._idle: list[Any] = []
+        streams = min(32, openvino.Core().get_property("CPU", "RANGE_FOR_STREAMS")[1])
+        self._depth = 2 * streams
+
+        def compile_for(shape: tuple[int, int]) -> tuple[tuple[int, ...], Any]:
+            # A graph that takes any size runs half as long again.
+            pixels, mask = ([side * cells // CELLS for cells in shape] for side in sides)
+            fixed = graph.clone()
+            fixed.reshape({0: [1, *pixels, 3], 1: [1, *mask]})
+            options = {**_FP32, "NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+            return (*pixels, 3), openvino.Core().compile_model(fixed, "CPU", options)
+
+        sides = (card.patch_px, MASK_SIDE)
+        try:
+            with ThreadPoolExecutor(streams) as pool:
+                self._compiled = dict(pool.map(compile_for, SHAPES if card.trim else SHAPES[-1:]))
+        except RuntimeError as error:
+            raise ConversionError(str(error)[:200]) from error
+        self._idle: dict[tuple[int, ...], list[Any]] = {shape: [] for shape in self._compiled}
 
     def __call__(self, patches: Iterable[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
-        running: deque[Any] = deque()
+        running: deque[tuple[Any, list[Any]]] = deque()
         try:
             for patch, mask in patches:
                 if len(running) == self._depth:
-                    yield self._collect(running.popleft())
-                request = self._idle.pop() if self._idle else self._compiled.create_infer_request()
+                    yield _collect(*running.popleft())
+                idle = self._idle[patch.shape]
+                request = idle.pop() if idle else self._compiled[patch.shape].create_infer_request()
                 request.get_input_tensor(0).data[0] = patch
                 request.get_input_tensor(1).data[0] = mask
                 request.start_async()
-                running.append(request)
+                running.append((request, idle))
             while running:
-                yield self._collect(running.popleft())
+                yield _collect(*running.popleft())
         finally:
-            for request in running:
+            for request, _ in running:
                 request.wait()
 
-    def _collect(self, request: Any) -> Encoded:
-        request.wait()
-        encoded = Encoded(*(request.get_output_tensor(index).data[0].copy() for index in (0, 1)))
-        self._idle.append(request)
-        return encoded
+
+def _collect(request: Any, idle: list[Any]) -> Encoded:
+    request.wait()
+    encoded = Encoded(*(request.get_output_tensor(index).data[0].copy() for index in (0, 1)))
+    idle.append(request)
+    return encoded
 
 
 def compile_readout(file: Path, sha256: str) -> SlideReadout:

@@ -1,7 +1,7 @@
 """The network in torch: on CUDA and MPS, and as the fp32 reference for the other runtime."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,9 @@ def load_readout(file: Path) -> Readout:
 def as_slide_readout(readout: Readout) -> SlideReadout:
     @torch.inference_mode()
     def read(embeddings: Floats, shares: Floats) -> tuple[Floats, Floats, float]:
-        logits, attention, distance = readout(torch.tensor(embeddings).float(), torch.tensor(shares))
+        logits, attention, distance = readout(
+            torch.tensor(embeddings).float(), torch.tensor(shares)
+        )
         return logits.numpy(), attention.numpy(), distance.item()
 
     return read
@@ -52,6 +54,7 @@ class TorchEncoder:
     def __init__(self, weights: EncoderWeights, device: str, *, half: bool = False) -> None:
         self._device = torch.device(device)
         self.name = f"{self._device.type} {'fp16' if half else 'fp32'} (torch)"
+        self.card = weights.card
         self.batch_size = _BATCH[self._device.type]
         self.network = load_encoder(weights)
         if half:
@@ -62,7 +65,10 @@ class TorchEncoder:
         self.network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def __call__(self, patches: Iterable[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
-        source = iter(patches)
+        for _, same_shape in groupby(patches, key=lambda patch: patch[0].shape):
+            yield from self._in_batches(same_shape)
+
+    def _in_batches(self, source: Iterator[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
         waiting: list[tuple[Rgb, Mask]] = []
         while waiting := waiting + list(islice(source, max(0, self.batch_size - len(waiting)))):
             batch = waiting[: self.batch_size]

@@ -1,0 +1,50 @@
+"""The window that `tsor view` and `tsor demo` open."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from napari_tsor.errors import TsorError
+from napari_tsor.prostate.card import read_card
+from napari_tsor.slides.slide import Slide
+
+
+def run_window(slides: Sequence[Path], model: Path | None, *, demo: bool = False) -> None:
+    # A mistyped path is better told at the prompt than after the window has opened.
+    for path in slides:
+        Slide(path).close()
+    if model:
+        read_card(model)
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+        raise TsorError("There is no screen to open a window on. `tsor grade` needs none.")
+    try:
+        import qtpy  # noqa: F401
+    except ImportError as error:
+        raise TsorError(
+            'Qt is not installed. In the project\'s folder, run: pip install ".[pyqt5]"'
+        ) from error
+    import napari
+    from napari._qt import qt_main_window
+
+    # napari 0.9 greets PyQt5 with a deprecation notice that a pathologist cannot act on.
+    qt_main_window.SHOW_QT_WARNING = False
+    warnings.filterwarnings("ignore", "System theme detection")
+    viewer = napari.Viewer(title="napari-tsor demo (synthetic data)" if demo else "napari-tsor")
+    open_panel(viewer, slides, model, demo=demo)
+    napari.run()
+
+
+def open_panel(
+    viewer: Any, slides: Sequence[Path], model: Path | None, *, demo: bool = False
+) -> Any:
+    _, widget = viewer.window.add_plugin_dock_widget("napari-tsor", "Grade biopsy")
+    if model:
+        widget.model.choose(model)
+    for path in slides:
+        widget.slide.open(path)
+    if demo:
+        widget.start_demo()
+    return widget

@@ -1,0 +1,93 @@
+"""Slides and heatmaps as napari layers. The world's unit is the micron."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Layer
+from napari.utils import Colormap
+
+from napari_tsor.prostate.attention import AttentionMap
+from napari_tsor.prostate.heatmap_picture import heatmap_colours
+from napari_tsor.slides.arrays import pyramid
+from napari_tsor.slides.slide import Slide
+from napari_tsor.slides.source import PixelSize
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+_PATH, _PIXEL_SIZE, _IS_HEATMAP = "tsor_path", "tsor_pixel_size", "tsor_heatmap"
+
+
+def slide_layer_data(slide: Slide) -> LayerData:
+    unmarked = slide.is_synthetic and "synthetic" not in slide.name.lower()
+    options = {
+        "name": f"{slide.name} (synthetic)" if unmarked else slide.name,
+        "rgb": True,
+        "multiscale": True,
+        "contrast_limits": (0, 255),  # or napari would read pixels to guess them
+        "interpolation2d": "linear",
+        "metadata": {_PATH: slide.path.absolute(), _PIXEL_SIZE: slide.pixel_size},
+        **(_in_microns(slide.pixel_size) if slide.pixel_size else {}),
+    }
+    return pyramid(slide), options, "image"
+
+
+def _in_microns(size: PixelSize) -> dict[str, Any]:
+    # napari's coordinates mean pixel centres; half a pixel puts every layer's corner at zero.
+    return {"scale": (size.y, size.x), "translate": (size.y / 2, size.x / 2), "units": ("um", "um")}
+
+
+def set_pixel_size(layer: Layer, size: PixelSize) -> None:
+    for name, value in _in_microns(size).items():
+        setattr(layer, name, value)
+
+
+def slide_path(layer: Layer) -> Path | None:
+    """The file behind an image layer, whichever reader opened it."""
+    if not isinstance(layer, Image) or _IS_HEATMAP in layer.metadata:
+        return None
+    path = layer.metadata.get(_PATH) or layer.source.path
+    return Path(path) if path else None
+
+
+def is_slide(layer: Layer) -> bool:
+    """Whether this plugin's reader made the layer."""
+    return _PATH in layer.metadata
+
+
+def stated_pixel_size(layer: Layer) -> PixelSize | None:
+    return layer.metadata.get(_PIXEL_SIZE)
+
+
+def heatmap_layer(attention: AttentionMap, name: str, opacity: float) -> Image:
+    values, mpp = attention.render()
+    return Image(
+        values,
+        name=name,
+        colormap=Colormap(heatmap_colours() / 255, name="attention", nan_color=(0, 0, 0, 0)),
+        contrast_limits=(0, attention.colour_limit),
+        opacity=opacity,
+        blending="translucent_no_depth",
+        metadata={_IS_HEATMAP: True},
+        **_in_microns(PixelSize(mpp, mpp)),
+    )
+
+
+def microns_to_world(slide: Layer, size: PixelSize) -> Any:
+    """The 3x3 matrix from (y, x) in microns on a slide to the world.
+
+    It is the identity until the user moves, turns or rescales the slide's layer.
+    """
+    origin, down, across = (
+        np.array(slide.data_to_world((y / size.y - 0.5, x / size.x - 0.5))[-2:])
+        for y, x in ((0, 0), (1000, 0), (0, 1000))
+    )
+    matrix = np.eye(3)
+    matrix[:2] = np.column_stack([(down - origin) / 1000, (across - origin) / 1000, origin])
+    return matrix
+
+
+def show_scale_bar(viewer: Any) -> None:
+    scale_bar = viewer.canvas.overlays.scale_bar
+    # The box keeps it legible on white glass in the dark theme.
+    scale_bar.update({"visible": True, "box": True})

@@ -1,0 +1,63 @@
+"""Small pieces that the panels share."""
+
+import numpy as np
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QImage, QPixmap
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QLayout, QVBoxLayout, QWidget
+
+from napari_tsor.slides.source import Rgb
+
+# Each sets its own background, so it reads the same in both themes.
+BOX = "padding: 5px; border-radius: 3px;"
+GOOD = f"{BOX} background: #1f5f8b; color: white;"
+CAUTION = f"{BOX} background: #f2c14e; color: black;"
+STOP = f"{BOX} background: #9e2a2b; color: white;"
+
+
+class Text(QLabel):
+    """Wrapping text that is never taken for markup, and takes no room while it is empty."""
+
+    def __init__(self, text: str = "", style: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setMinimumWidth(90)  # a long file name must not widen the dock
+        self.setStyleSheet(style)
+        self.say(text)
+
+    def say(self, text: str) -> None:
+        self.setText(text)
+        # Showing a label that has no parent yet would open it as a window.
+        if not text or self.parent() is not None:
+            self.setVisible(bool(text))
+
+
+def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
+    holder = _holding(QHBoxLayout(), widgets)
+    if stretch is not None:
+        holder.layout().setStretchFactor(stretch, 1)
+    return holder
+
+
+def column(*widgets: QWidget) -> QWidget:
+    return _holding(QVBoxLayout(), widgets)
+
+
+def fill(holder: QWidget, layout: QLayout, widgets: tuple[QWidget, ...]) -> QWidget:
+    holder.setLayout(layout)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return holder
+
+
+def _holding(layout: QLayout, widgets: tuple[QWidget, ...]) -> QWidget:
+    return fill(QWidget(), layout, widgets)
+
+
+def pixmap(picture: Rgb) -> QPixmap:
+    height, width, _ = picture.shape
+    data = np.ascontiguousarray(picture).tobytes()
+    return QPixmap.fromImage(QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888))

@@ -1,0 +1,57 @@
+"""The grade, its probabilities and its caveats."""
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QVBoxLayout, QWidget
+
+from napari_tsor.gui.parts import CAUTION, GOOD, STOP, Text, fill
+from napari_tsor.jobs.display import Graded
+from napari_tsor.prostate.gleason import GRADES
+from napari_tsor.prostate.result import percent
+
+_STYLES = {"graded": GOOD, "review": CAUTION, "refused": STOP, "failed": STOP}
+_PREFIXES = {"graded": "", "review": "Needs review. ", "refused": "", "failed": ""}
+_BAR = "QProgressBar {{ border: none; }} QProgressBar::chunk {{ background: {}; }}"
+
+
+class ResultPanel(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.headline = Text()
+        self.reason = Text()
+        self.cancer = Text(style="font-weight: bold;")
+        self.notes = Text(style=CAUTION)
+        self._table = QWidget()
+        grid = QGridLayout(self._table)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(1)
+        self.bars = [QProgressBar() for _ in GRADES]
+        self.percents = [QLabel() for _ in GRADES]
+        for grade, (bar, label) in enumerate(zip(self.bars, self.percents, strict=True)):
+            bar.setRange(0, 1000)
+            bar.setTextVisible(False)
+            bar.setFixedHeight(11)
+            label.setAlignment(Qt.AlignmentFlag.AlignRight)
+            name = QLabel(f"Grade group {grade}" if grade else "No carcinoma")
+            for place, widget in enumerate((name, bar, label)):
+                grid.addWidget(widget, grade, place)
+        parts = (self.headline, self.reason, self.notes, self.cancer, self._table)
+        fill(self, QVBoxLayout(), parts)
+
+    def show_result(self, graded: Graded) -> None:
+        result = graded.result
+        isup = "" if result.isup is None else f" (ISUP {result.isup})"
+        self.headline.say(result.headline + isup)
+        self.headline.setStyleSheet(f"{_STYLES[result.status]} font-size: 14pt; font-weight: bold;")
+        self.reason.say(_PREFIXES[result.status] + result.reason)
+        self.notes.say("\n".join(result.notes))
+        self.cancer.say(
+            "" if result.p_cancer is None else f"Probability of cancer: {percent(result.p_cancer)}"
+        )
+        self._table.setVisible(result.probabilities is not None)
+        for grade, probability in enumerate(result.probabilities or ()):
+            # A small number would read as evidence against a grade that the model cannot know.
+            known = graded.card.training.slides_per_grade[grade] > 0
+            self.percents[grade].setText(percent(probability) + " (untrained)" * (not known))
+            self.bars[grade].setValue(round(1000 * probability))
+            colour = "#2e86c1" if grade == result.isup else "#8d99a6"
+            self.bars[grade].setStyleSheet(_BAR.format(colour))

@@ -1,0 +1,69 @@
+"""The worker process. It runs one job at a time, and ends when its window does."""
+
+import os
+import pkgutil
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+from typing import IO
+
+from napari_tsor.errors import CancelledError, describe
+from napari_tsor.jobs.messages import Cancel, Failed, Finished, Run, receive, send
+from napari_tsor.progress import Event, Progress
+
+_REPORT_EVERY_S = 0.05
+
+
+def serve() -> None:
+    # Libraries print, and on Windows some hang at import while standard input is being read.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window
+    waiting: queue.SimpleQueue[Run] = queue.SimpleQueue()
+    cancelled: set[int] = set()
+
+    def listen() -> None:
+        for message in receive(requests):
+            if isinstance(message, Cancel):
+                cancelled.add(message.job)
+            else:
+                waiting.put(message)
+        os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        _run(waiting.get(), cancelled, replies)
+
+
+def _run(run: Run, cancelled: set[int], replies: IO[bytes]) -> None:
+    stage, reported_at = "", 0.0
+
+    def listener(event: Event) -> None:
+        nonlocal stage, reported_at
+        if run.job in cancelled:
+            raise CancelledError("Cancelled.")
+        if isinstance(event, Progress):
+            if event.stage == stage and time.monotonic() - reported_at < _REPORT_EVERY_S:
+                return
+            stage, reported_at = event.stage, time.monotonic()
+        send(replies, (run.job, event))
+
+    if run.job in cancelled:
+        return
+    try:
+        send(
+            replies, (run.job, Finished(pkgutil.resolve_name(run.target)(*run.arguments, listener)))
+        )
+    except Exception as error:
+        if (message := describe(error)) is None:
+            traceback.print_exc(file=sys.stderr)
+            message = f"Something went wrong ({type(error).__name__}: {error})."
+        send(replies, (run.job, Failed(message)))
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,57 @@
+"""Cutting bare glass off a patch before it is encoded.
+
+A needle core is so narrow that more than half of its patches' area is glass. A convolutional
+encoder takes any size, so it is given only the part that holds the tissue.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from napari_tsor.slides.source import Rgb
+from napari_tsor.slides.stain import Mask
+
+CELLS = 8
+"""Cells along a patch's side. A cell is one position of the encoder's spatial features."""
+
+# Each shape is compiled separately, so there are few. A tall window is transposed to fit them.
+SHAPES = ((2, 5), (4, 8), (6, 8), (CELLS, CELLS))
+
+
+@dataclass(frozen=True)
+class Window:
+    """In cells, of the patch as it lies after the transposition."""
+
+    top: int
+    left: int
+    shape: tuple[int, int]
+    transposed: bool
+
+    @classmethod
+    def around(cls, mask: Mask) -> "Window":
+        """The smallest window that holds all the tissue, centred on it."""
+        rows, columns = (
+            np.flatnonzero(mask.any(axis=axis)) * CELLS // len(mask) for axis in (1, 0)
+        )
+        spans = [(int(cells[0]), int(cells[-1] - cells[0]) + 1) for cells in (rows, columns)]
+        short, long = sorted(length for _, length in spans)
+        shape = next(shape for shape in SHAPES if short <= shape[0] and long <= shape[1])
+        transposed = shape[0] < shape[1] and spans[0][1] > spans[1][1]
+        top, left = (
+            min(max(0, start - (side - length) // 2), CELLS - side)
+            for (start, length), side in zip(spans[::-1] if transposed else spans, shape, strict=True)
+        )
+        return cls(top, left, shape, transposed)
+
+    def cut(self, patch: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
+        if self.transposed:
+            patch, mask = cv2.transpose(patch), mask.T
+        return patch[self._slices(len(patch))], mask[self._slices(len(mask))]
+
+    def _slices(self, side: int) -> tuple[slice, slice]:
+        cell, (height, width) = side // CELLS, self.shape
+        return (
+            slice(self.top * cell, (self.top + height) * cell),
+            slice(self.left * cell, (self.left + width) * cell),
+        )

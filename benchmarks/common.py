@@ -50,7 +50,9 @@ class Baseline:
             for start in range(0, len(cells), BASELINE_BATCH):
                 places = (cells[start : start + BASELINE_BATCH, ::-1] * side * step).astype(int)
                 patches = [
-                    slide.read_region(place, level, (size, size)).convert("RGB").resize((side, side))
+                    slide.read_region(place, level, (size, size))
+                    .convert("RGB")
+                    .resize((side, side))
                     for place in places.tolist()
                 ]
                 pixels = torch.from_numpy(np.stack(patches)).to(self.device)

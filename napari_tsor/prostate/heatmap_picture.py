@@ -19,9 +19,11 @@ _LINE = 20
 
 
 def heatmap_colours() -> Rgb:
-    """256 shades of viridis: safe for colour-blind readers, and unlike either stain."""
-    shades = np.arange(256, dtype=np.uint8)[None]
-    return np.ascontiguousarray(cv2.applyColorMap(shades, cv2.COLORMAP_VIRIDIS)[0, :, ::-1])
+    """256 shades from blue through yellow to red. Purple would pass for haematoxylin."""
+    stops = np.array([(0, 110, 200), (90, 200, 220), (255, 240, 90), (255, 140, 0), (200, 10, 0)])
+    shades = np.linspace(0, len(stops) - 1, 256)
+    channels = [np.interp(shades, range(len(stops)), channel) for channel in stops.T]
+    return np.column_stack(channels).round().astype(np.uint8)
 
 
 def draw_heatmap(result: SlideResult) -> Image.Image:

@@ -40,7 +40,9 @@ class Window:
         transposed = shape[0] < shape[1] and spans[0][1] > spans[1][1]
         top, left = (
             min(max(0, start - (side - length) // 2), CELLS - side)
-            for (start, length), side in zip(spans[::-1] if transposed else spans, shape, strict=True)
+            for (start, length), side in zip(
+                spans[::-1] if transposed else spans, shape, strict=True
+            )
         )
         return cls(top, left, shape, transposed)
 

@@ -1,0 +1,111 @@
+"""Slides made to order, and the command as a user runs it."""
+
+import csv
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import tifffile
+
+STAINS = {
+    "haematoxylin": (0.65, 0.70, 0.29),
+    "eosin": (0.07, 0.99, 0.11),
+    "dab": (0.27, 0.57, 0.78),
+    "aniline blue": (0.85, 0.51, 0.11),
+}
+
+
+def write_slide(path, image, mpp=1.94, factors=(1, 4, 16), tile=(256, 256), **options):
+    """A lossless pyramid. `mpp` is a number, an (x, y) pair or None."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = {"compression": "zlib", "compressionargs": {"level": 1}, **options}
+    with tifffile.TiffWriter(path) as tiff:
+        for factor in factors:
+            size = (image.shape[1] // factor, image.shape[0] // factor)
+            whole = image[: size[1] * factor, : size[0] * factor]
+            if mpp is not None:
+                options["resolution"] = tuple(1e4 / (np.broadcast_to(mpp, 2) * factor))
+                options["resolutionunit"] = "centimeter"
+            tiff.write(
+                cv2.resize(whole, size, interpolation=cv2.INTER_AREA),
+                photometric="rgb",
+                tile=tile,
+                subfiletype=int(factor > 1),
+                metadata=None,
+                **options,
+            )
+    return path
+
+
+def noise(height, width, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def restained(image, haematoxylin_as, eosin_as):
+    """The same tissue with its two dyes swapped for others; None leaves one out."""
+    density = -np.log(np.maximum(image, 1) / image[0, 0]).astype(np.float32)
+    basis = np.array([STAINS["haematoxylin"], STAINS["eosin"]], np.float32)
+    amounts = np.maximum(density @ np.linalg.pinv(basis), 0)
+    dyes = np.array([STAINS.get(name, (0, 0, 0)) for name in (haematoxylin_as, eosin_as)])
+    return (245 * np.exp(-amounts @ dyes)).astype(np.uint8)
+
+
+def tsor(*arguments):
+    command = [sys.executable, "-m", "napari_tsor.cli", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, encoding="utf-8")
+
+
+def python(code, *arguments):
+    """The output of a program run in a new interpreter."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def tiny_encoder(path, name="test_efficientnet"):
+    """Settings for a small untrained encoder, which makes training take seconds."""
+    import safetensors.torch
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    network = timm.create_model(name, num_classes=0)
+    side = network.pretrained_cfg["input_size"][-1]
+    with torch.no_grad():  # untrained batch norms would let the signal die away
+        for _ in range(30):
+            network(torch.rand(4, 3, side, side) * 2 - 1)
+    safetensors.torch.save_file(network.state_dict(), path)
+    return {"encoder": name, "encoder_weights": path}
+
+
+def eager_fp32_grader(model):
+    """A grader on plain torch: the reference for every faster path."""
+    from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE
+    from napari_tsor.prostate.grader import Grader
+    from napari_tsor.prostate.runtime import with_torch
+    from napari_tsor.prostate.runtime.base import EncoderWeights
+
+    grader = Grader(model, "cpu")
+    weights = EncoderWeights(grader.card.encoder, model / ENCODER_FILE)
+    grader.encoder = with_torch.TorchEncoder(weights, "cpu")
+    grader.readout = with_torch.as_slide_readout(with_torch.load_readout(model / HEAD_FILE))
+    return grader
+
+
+def job_that_counts(steps, listener):
+    import time
+
+    from napari_tsor import Progress
+
+    print("Libraries print; that must not disturb the replies.", flush=True)
+    for step in range(steps):
+        listener(Progress(f"Step {step}", step, steps))
+        time.sleep(0.01)
+    return steps

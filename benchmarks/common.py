@@ -1,5 +1,6 @@
 """What the benchmarks share: the baseline, generated slides and the clock."""
 
+import argparse
 import os
 import platform
 import statistics
@@ -59,6 +60,13 @@ class Baseline:
                 batch = (pixels.permute(0, 3, 1, 2).contiguous() / 255 - self.mean) / self.std
                 embeddings.append(self.network(batch.to(self.dtype)).float().cpu())
         return self.head(torch.cat(embeddings)[None], torch.ones(1, len(cells)))
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("slides", nargs="*", type=Path)
+    parser.add_argument("--model", type=Path)
+    return parser
 
 
 def generated_slides(folder):

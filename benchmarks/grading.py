@@ -5,29 +5,23 @@
 With no arguments it grades generated slides with the demo model.
 """
 
-import argparse
 import functools
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import torch
-from common import Baseline, describe_machine, generated_slides, median_seconds, print_row
+from common import (
+    Baseline,
+    argument_parser,
+    describe_machine,
+    generated_slides,
+    median_seconds,
+    print_row,
+)
 
 from napari_tsor import GradeConfig, grade, prepare_demo
-from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE, model_folder
 from napari_tsor.prostate.grader import Grader
-from napari_tsor.prostate.runtime import with_torch
-from napari_tsor.prostate.runtime.base import EncoderWeights
-
-
-def eager_fp32_grader(model):
-    grader, folder = Grader(model, "cpu"), model_folder(model)
-    weights = EncoderWeights(grader.card.encoder, folder / ENCODER_FILE)
-    grader.encoder = with_torch.TorchEncoder(weights, "cpu")
-    grader.readout = with_torch.as_slide_readout(with_torch.load_readout(folder / HEAD_FILE))
-    return grader
 
 
 def grade_with_heatmap(config):
@@ -39,9 +33,7 @@ def grade_with_heatmap(config):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("slides", nargs="*", type=Path)
-    parser.add_argument("--model", type=Path)
+    parser = argument_parser(__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
@@ -50,7 +42,7 @@ def main():
         return
     model = options.model or prepare_demo().model
     baseline = Baseline(model, options.device, torch.float16 if on_gpu else torch.float32)
-    reference = eager_fp32_grader(model)
+    reference = Grader.reference(model)
     print(describe_machine(), torch.cuda.get_device_name() if on_gpu else "")
     print(f"Targets: {2 if on_gpu else 8}x the baseline, and within 0.02 of eager fp32.")
     print_row("slide", "patches", "baseline", "napari-tsor", "ratio", "from fp32", "runtime")

@@ -85,20 +85,6 @@ def tiny_encoder(path, name="test_efficientnet"):
     return {"encoder": name, "encoder_weights": path}
 
 
-def eager_fp32_grader(model):
-    """A grader on plain torch: the reference for every faster path."""
-    from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE
-    from napari_tsor.prostate.grader import Grader
-    from napari_tsor.prostate.runtime import with_torch
-    from napari_tsor.prostate.runtime.base import EncoderWeights
-
-    grader = Grader(model, "cpu")
-    weights = EncoderWeights(grader.card.encoder, model / ENCODER_FILE)
-    grader.encoder = with_torch.TorchEncoder(weights, "cpu")
-    grader.readout = with_torch.as_slide_readout(with_torch.load_readout(model / HEAD_FILE))
-    return grader
-
-
 def job_that_counts(steps, listener):
     import time
 

@@ -1,10 +1,11 @@
 """The whole path on real prostate tissue. The model is far too small to be clinically right."""
 
 import pytest
-from support import eager_fp32_grader, read_rows, tsor
+from support import read_rows, tsor
 
 from napari_tsor import GradeConfig, grade
 from napari_tsor.prostate.config import JobConfig
+from napari_tsor.prostate.grader import Grader
 
 
 def mosaics_for_testing(real_data):
@@ -22,7 +23,7 @@ def test_the_command_grades_the_panda_slide_on_the_fast_path(mosaic_model, panda
     assert row["status"] in ("graded", "review")
     assert row["runtime"] == "cpu fp32 (OpenVINO)"
     assert "never saw ISUP 5" in row["notes"]
-    exact = eager_fp32_grader(mosaic_model).grade(panda_slide, JobConfig())
+    exact = Grader.reference(mosaic_model).grade(panda_slide, JobConfig())
     probabilities = [float(row[f"p_isup{isup}"]) for isup in range(6)]
     assert probabilities == pytest.approx(exact.probabilities, abs=0.02)
     assert int(row["isup"]) == exact.isup

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from support import eager_fp32_grader, noise, python
+from support import noise, python
 
 from napari_tsor import GradeConfig, Notice, TsorError, read_card
 from napari_tsor.prostate import grader as grader_module
@@ -34,7 +34,7 @@ def weights(demo):
 )
 def test_fast_paths_agree_with_eager_fp32(demo, device, full_precision, runtime, tolerance):
     fast = Grader(demo.model, device, full_precision=full_precision)
-    reference = eager_fp32_grader(demo.model)
+    reference = Grader.reference(demo.model)
     for path in sorted(demo.slide.parent.iterdir())[:: 1 if device == "cuda" else 2]:
         result, exact = (grader.grade(path, JobConfig()) for grader in (fast, reference))
         assert result.runtime == runtime

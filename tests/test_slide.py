@@ -53,7 +53,7 @@ def test_a_slide_with_no_pyramid_is_reduced_without_seams(tmp_path):
 )
 def test_only_a_believable_pixel_size_is_used(tmp_path, stated, believed):
     info = slide_info(write_slide(tmp_path / "a.tiff", IMAGE, stated))
-    assert info.mpp == pytest.approx(believed, rel=1e-4)
+    assert info.mpp == pytest.approx(believed)
 
 
 def test_pixel_size_in_ome_and_imagej_metadata(tmp_path):
@@ -151,7 +151,7 @@ def test_the_pyramid_is_lazy_dask_that_ends_in_a_thumbnail(tmp_path):
         assert all(isinstance(level, dask.array.Array) for level in levels)
         assert [level.shape[1] for level in levels] == [4100, 2050, 1025, 512]
         assert opened._tile.cache_info().misses == 0
-        assert np.array_equal(levels[0][500:, 500:1100], image[500:, 500:1100])
+        assert np.array_equal(levels[0][500:, 500:1100].compute(), image[500:, 500:1100])
         halved = image.reshape(300, 2, 2050, 2, 3).mean(axis=(1, 3))
         assert np.abs(levels[1].compute() - halved).max() <= 1
 

@@ -75,8 +75,6 @@ class AttentionMap:
         for (row, column), packed, value in zip(
             self.cells, self.packed_masks, self.relative, strict=True
         ):
-            mask = np.unpackbits(packed, axis=1).view(np.bool_)
-            if block > 1:
-                mask = mask.reshape(side, block, side, block).any(axis=(1, 3))
-            picture[row, :, column][mask] = value
+            mask = np.unpackbits(packed, axis=1).reshape(side, block, side, block)
+            picture[row, :, column][mask.any(axis=(1, 3))] = value
         return picture.reshape(rows * side, columns * side), self.patch_um / side

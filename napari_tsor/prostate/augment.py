@@ -6,11 +6,9 @@ import cv2
 import numpy as np
 
 from napari_tsor.slides.source import Rgb
-from napari_tsor.slides.stain import Mask
+from napari_tsor.slides.stain import STAINS, Mask
 from napari_tsor.slides.tissue import Grid
 
-# The optical densities of haematoxylin, eosin and DAB (Ruifrok and Johnston, 2001).
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _DENSITY = -np.log(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
 
 
@@ -18,8 +16,8 @@ def restain(patch: Rgb, random: np.random.Generator) -> Rgb:
     """Equation 3, with each stain's factor drawn around 1 and its bias around 0."""
     factors = np.exp(random.uniform(-0.35, 0.2) + random.uniform(-0.3, 0.3, 3))
     biases = random.uniform(-0.03, 0.03, 3)
-    mixing = np.linalg.inv(_STAINS) @ np.diag(factors) @ _STAINS
-    affine = np.column_stack([-mixing.T, np.log(255) - biases @ _STAINS])
+    mixing = np.linalg.inv(STAINS) @ np.diag(factors) @ STAINS
+    affine = np.column_stack([-mixing.T, np.log(255) - biases @ STAINS])
     return cv2.convertScaleAbs(cv2.exp(cv2.transform(cv2.LUT(patch, _DENSITY), affine)))
 
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -27,7 +28,7 @@ EncoderName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 class JobConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    mpp: float | None = Field(None, ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1])
+    mpp: float | None = Field(default=None, ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1])
     """Microns per pixel of the slides that state no believable size."""
     force_mpp: bool = False
     """Use `mpp` for every slide, whatever it states."""
@@ -56,7 +57,7 @@ class JobConfig(BaseModel):
 
 
 class GradeConfig(JobConfig):
-    slides: tuple[Path, ...] = Field(min_length=1)
+    slides: Sequence[Path] = Field(min_length=1)
     """Slide files, or folders to search."""
     model: Path
     out: Path | None = None
@@ -84,12 +85,12 @@ class TrainConfig(JobConfig):
     labels: Path
     out: Path
     preset: Literal["quick"] = "quick"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     name: str | None = None
     """The model's name on screen; that of the `out` folder by default."""
     encoder: EncoderName = DEFAULT_ENCODER
     encoder_weights: Path | None = None
     """A safetensors file to use in place of a download."""
-    views: int | None = Field(None, ge=1, le=64)
+    views: int | None = Field(default=None, ge=1, le=64)
     """Augmented views of each slide, the plain one included; small cohorts get more by default."""
     columns: LabelColumns = LabelColumns()

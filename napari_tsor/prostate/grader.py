@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -47,6 +48,17 @@ class Grader:
         half = not full_precision and drift is not None and drift <= _SAFE_DRIFT
         self.encoder = open_encoder(self._weights, self._device, half=half, listener=listener)
         self.readout = open_readout(folder / HEAD_FILE, card.head_sha256, self._device)
+
+    @classmethod
+    def reference(cls, model: Path) -> Self:
+        """The same model in eager fp32 torch, against which the fast paths are checked."""
+        from napari_tsor.prostate.runtime import with_torch
+
+        grader = cls(model, "cpu")
+        grader.encoder = with_torch.TorchEncoder(grader._weights, "cpu")
+        readout = with_torch.load_readout(model_folder(model) / HEAD_FILE)
+        grader.readout = with_torch.as_slide_readout(readout)
+        return grader
 
     def grade(self, path: Path, config: JobConfig, listener: Listener = ignore) -> SlideResult:
         """A slide that cannot be read or trusted gives a result with the reason, not an error."""

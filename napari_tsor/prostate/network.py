@@ -27,8 +27,8 @@ class Encoder(nn.Module):
         pixels = (patches.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
         features = self._as_map(self.backbone.forward_features(pixels))
         # Pooling over tissue alone keeps a patch at the core's edge comparable to a full one.
-        weights = functional.adaptive_avg_pool2d(masks[:, None].float(), features.shape[-2:])
-        weights = weights.flatten(1)
+        cells = (features.shape[2], features.shape[3])
+        weights = functional.adaptive_avg_pool2d(masks[:, None].float(), cells).flatten(1)
         weights = weights / weights.sum(dim=1, keepdim=True)
         embeddings = (features.flatten(2).float() @ weights[..., None]).squeeze(-1)
         return embeddings, features

@@ -17,6 +17,10 @@ from napari_tsor.slides.source import Rgb
 Mask = NDArray[np.bool_]
 Colour = tuple[int, int, int]
 
+STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+"""The optical densities of haematoxylin, eosin and DAB (Ruifrok and Johnston, 2001)."""
+
+_EOSIN = np.linalg.inv(STAINS)[:, 1].tolist()
 _SMALLEST_FRAGMENT = 120  # pixels: about 85 microns square
 _SMALLEST_PEN_STROKE = 1200  # larger than corpora amylacea, which are as smooth as ink
 
@@ -29,7 +33,7 @@ class Regions:
     hidden: Mask
     """Marks that seem to lie on tissue."""
     eosin: Mask
-    """Tissue that is pinker than haematoxylin alone would make it."""
+    """Tissue that is pinker than haematoxylin and an immunostain's brown could make it."""
 
 
 def glass_colour(overview: Rgb) -> Colour:
@@ -59,11 +63,11 @@ def find_regions(picture: Rgb, glass: Colour) -> Regions:
         for channel, white in zip(cv2.split(picture), glass, strict=True)
     )
     high, low = cv2.max(cv2.max(red, green), blue), cv2.min(cv2.min(red, green), blue)
-    coloured = (high - low > 0.015 + 0.1 * high) & (low < 2.2)
+    coloured = (high - low > 0.015 + 0.22 * high) & (low < 2.2)
     dense = green > 1.3
     # Blue and red pens are near the two stains in hue, but no section is both so dense and pure.
-    pen = dense & ((green < 1.12 * red) | (blue > 0.85 * green))
-    stained = coloured & (green > 0.95 * red) & (blue < 1.12 * green) & (green > 0.03) & ~pen
+    pen = dense & (((green < 1.12 * red) & (blue < 0.33 * green)) | (blue > 0.85 * green))
+    stained = coloured & (green > 0.88 * red) & (blue < 1.12 * green) & (green > 0.03) & ~pen
 
     mean = cv2.blur(green, (5, 5))
     variance = cv2.blur(green * green, (5, 5)) - mean * mean
@@ -84,7 +88,8 @@ def find_regions(picture: Rgb, glass: Colour) -> Regions:
         across = marks & (_close(tissue, 63) | (_grow(shows_texture, 5) & _grow(tissue, 63)))
         # The thin line of ink on a core's margin hides nothing.
         hidden = _grow(~_grow(~across, 9), 9) | (marks & _close(tissue, 15))
-    return Regions(tissue, marks, hidden, eosin=tissue & (green > 1.2 * red))
+    eosin = sum(weight * band for weight, band in zip(_EOSIN, (red, green, blue), strict=True))
+    return Regions(tissue, marks, hidden, eosin=tissue & (eosin > 0.05 * green))
 
 
 def _density_table(white: int) -> NDArray[np.float32]:

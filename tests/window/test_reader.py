@@ -14,14 +14,14 @@ def test_a_slide_opens_in_microns_with_a_scale_bar(viewer, tmp_path):
     (layer,) = viewer.open(write_slide(tmp_path / "a.tiff", image, 0.5), plugin="napari-tsor")
     assert layer.multiscale
     assert all(isinstance(level, dask.array.Array) for level in layer.data)
-    assert np.array_equal(layer.data[0][100:700, 300:900], image[100:700, 300:900])
+    assert np.array_equal(layer.data[0][100:700, 300:900].compute(), image[100:700, 300:900])
     assert [str(unit) for unit in layer.units] == ["micrometer"] * 2
     assert layer.data_to_world((1199.5, 1999.5)) == pytest.approx((600, 1000))
     assert viewer.canvas.overlays.scale_bar.visible
 
 
 def test_opening_a_long_thin_slide_reads_only_a_thumbnail(viewer, tmp_path, monkeypatch, qtbot):
-    path = write_slide(tmp_path / "a.tiff", np.full((2048, 16384, 3), 200, np.uint8), 0.5)
+    path = write_slide(tmp_path / "a.tiff", np.full((1024, 32768, 3), 200, np.uint8), 0.5)
     levels, read_tile = [], TiffSource.read_tile
     monkeypatch.setattr(
         TiffSource, "read_tile", lambda self, *at: levels.append(at[0]) or read_tile(self, *at)
@@ -29,8 +29,7 @@ def test_opening_a_long_thin_slide_reads_only_a_thumbnail(viewer, tmp_path, monk
     viewer.open(path, plugin="napari-tsor")
     viewer.screenshot(flash=False)
     qtbot.wait(200)
-    assert 0 < len(levels) * 256**2 <= 2048 * 1024
-    assert 0 not in levels
+    assert levels == [2] * 8  # each tile of the 2048 x 64 level, once
 
 
 def test_a_slide_with_no_pixel_size_opens_in_pixels(viewer, tmp_path):

@@ -19,7 +19,7 @@ from napari_tsor.prostate.trimming import CELLS, SHAPES
 from napari_tsor.slides.source import Rgb
 from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import MASK_SIDE
-from napari_tsor.storage import atomic, cache_dir
+from napari_tsor.storage import atomic, cache_dir, sha256_of
 
 # Importing openvino reports a usage event, unless it finds its telemetry package missing.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -132,11 +132,25 @@ def _convert(module: Any, examples: list[Any], shapes: list[tuple[int, ...]]) ->
 def _cached(identity: str, convert: Callable[[], Any]) -> Any:
     key = f"{identity} {_GRAPH_VERSION} {__version__} {openvino.get_version()}"
     folder = cache_dir() / "networks" / hashlib.sha256(key.encode()).hexdigest()[:32]
-    with suppress(RuntimeError):  # absent or damaged: make it again
-        return openvino.Core().read_model(folder / "network.xml")
+    if (graph := _read(folder)) is not None:
+        return graph
     graph = convert()
     # A full or read-only cache costs time at the next start, and nothing else.
     with suppress(OSError, RuntimeError), atomic(folder) as draft:
         draft.mkdir()
         openvino.save_model(graph, draft / "network.xml", compress_to_fp16=False)
-    return graph
+        (draft / "sha256").write_text(_checksums(draft))
+    # Saving changes the last digits, and a first run should match the later ones.
+    return _read(folder) or graph
+
+
+def _read(folder: Path) -> Any:
+    """The cached graph, or None if it is absent or damaged."""
+    with suppress(OSError, ValueError, RuntimeError):
+        if (folder / "sha256").read_text() == _checksums(folder):
+            return openvino.Core().read_model(folder / "network.xml")
+    return None
+
+
+def _checksums(folder: Path) -> str:
+    return " ".join(sha256_of(folder / name) for name in ("network.xml", "network.bin"))

@@ -1,0 +1,1 @@
+"""Figures and HTML pages, for any job that writes a report."""

@@ -1,8 +1,6 @@
 """The settings of the grading and training jobs. Light enough for a window to import."""
 
 import re
-import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,6 +15,7 @@ from pydantic import (
 )
 
 from napari_tsor.prostate.labels import LabelColumns
+from napari_tsor.shell import command_line
 from napari_tsor.slides.source import BELIEVABLE_MPP, PixelSize
 
 DEFAULT_ENCODER = "efficientnet_b1.ra4_e3600_r240_in1k"
@@ -66,18 +65,14 @@ class GradeConfig(JobConfig):
     """Keep a CUDA GPU at fp32, as the CPU and MPS always are."""
 
     def command(self) -> str:
-        """The command that repeats this run, quoted for a POSIX shell or for PowerShell."""
+        """The command that repeats this run."""
         words = ["tsor", "grade", *(str(slide.absolute()) for slide in self.slides)]
         words += ["--model", str(self.model), "--out", str(self.out or "results")]
         words += ["--mpp", str(self.mpp)] * (self.mpp is not None)
         words += ["--device", self.device] * (self.device != "auto")
         flags = ("force_mpp", "full_precision", "overwrite")
         words += [f"--{flag.replace('_', '-')}" for flag in flags if getattr(self, flag)]
-        if sys.platform != "win32":
-            return shlex.join(words)
-        # PowerShell takes typographic quotes for quotes too.
-        doubled = (re.sub("(['\u2018-\u201b])", r"\1\1", word) for word in words)
-        return " ".join(word if re.fullmatch(r"[\w.-]+", word) else f"'{word}'" for word in doubled)
+        return command_line(words)
 
 
 class TrainConfig(JobConfig):

@@ -1,6 +1,7 @@
 """Where things are kept, and how they are written so that a crash leaves nothing half done."""
 
 import hashlib
+import json
 import os
 import shutil
 import tempfile
@@ -8,11 +9,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 import platformdirs
 
-from napari_tsor.errors import TsorError
+from napari_tsor.errors import TsorError, describe
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+_Stored = TypeVar("_Stored", bound="BaseModel")
 _APP = "napari-tsor"
 
 
@@ -65,6 +71,21 @@ def atomic(target: Path) -> Iterator[Path]:
             shutil.rmtree(draft)
         else:
             draft.unlink(missing_ok=True)
+
+
+def read_versioned(file: Path, kind: type[_Stored], error_type: type[TsorError]) -> _Stored:
+    """A JSON file as a pydantic model, whose `format_version` is the newest that can be read."""
+    try:
+        fields = json.loads(file.read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > kind.model_fields["format_version"].default:
+            raise error_type(
+                f"{file} comes from a newer napari-tsor (format {version}). Upgrade to use it."
+            )
+        return kind.model_validate(fields)
+    except (OSError, ValueError) as error:
+        cause = describe(error) or f"{error}."
+        raise error_type(f"{file} is damaged or cannot be read: {cause}") from error
 
 
 def sha256_of(file: Path) -> str:

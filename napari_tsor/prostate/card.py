@@ -1,19 +1,17 @@
 """A model folder's card: what the model is, what it learned from, and how well it did."""
 
-import json
 from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from napari_tsor.errors import ModelError
 from napari_tsor.prostate.config import EncoderName
 from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.slides.tissue import Grid
-from napari_tsor.storage import sha256_of
+from napari_tsor.storage import read_versioned, sha256_of
 
-FORMAT_VERSION = 1
 CARD_FILE = "card.json"
 ENCODER_FILE = "encoder.safetensors"
 HEAD_FILE = "head.safetensors"
@@ -118,22 +116,7 @@ def model_folder(path: Path) -> Path:
 
 
 def read_card(path: Path) -> ModelCard:
-    file = model_folder(path) / CARD_FILE
-    try:
-        fields = json.loads(file.read_bytes())
-        version = fields.get("format_version") if isinstance(fields, dict) else None
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise ModelError(
-                f"The model in {file.parent} comes from a newer napari-tsor (format {version}). "
-                "Upgrade to use it."
-            )
-        return ModelCard.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise ModelError(f"{file} is damaged ({where}: {first['msg']}).") from error
-    except (OSError, ValueError) as error:
-        raise ModelError(f"{file} is damaged or cannot be read ({error}).") from error
+    return read_versioned(model_folder(path) / CARD_FILE, ModelCard, ModelError)
 
 
 def check_files(folder: Path) -> ModelCard:

@@ -73,6 +73,12 @@ def atomic(target: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """What `atomic` was writing when its process was killed. Only a folder's owner may call it."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 12}.*"):
+        draft.unlink()
+
+
 def read_versioned(file: Path, kind: type[_Stored], error_type: type[TsorError]) -> _Stored:
     """A JSON file as a pydantic model, whose `format_version` is the newest that can be read."""
     try:

@@ -6,34 +6,52 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from napari_tsor.crc.config import CrcFitConfig as CrcFitConfig
+    from napari_tsor.crc.config import CrcPredictConfig as CrcPredictConfig
+    from napari_tsor.crc.fitting import crc_fit as crc_fit
+    from napari_tsor.crc.prediction import crc_predict as crc_predict
     from napari_tsor.errors import CancelledError as CancelledError
     from napari_tsor.errors import TsorError as TsorError
     from napari_tsor.jobs.demo import prepare_demo as prepare_demo
     from napari_tsor.progress import Notice as Notice
     from napari_tsor.progress import Progress as Progress
+    from napari_tsor.prostate.ablation import ablate as ablate
     from napari_tsor.prostate.card import read_card as read_card
+    from napari_tsor.prostate.config import AblationConfig as AblationConfig
+    from napari_tsor.prostate.config import EvaluateConfig as EvaluateConfig
     from napari_tsor.prostate.config import GradeConfig as GradeConfig
     from napari_tsor.prostate.config import TrainConfig as TrainConfig
+    from napari_tsor.prostate.evaluation.scoring import evaluate as evaluate
     from napari_tsor.prostate.grading import grade as grade
     from napari_tsor.prostate.grading import grade_each as grade_each
     from napari_tsor.prostate.labels import LabelColumns as LabelColumns
     from napari_tsor.prostate.result import SlideResult as SlideResult
+    from napari_tsor.prostate.runs import Run as Run
+    from napari_tsor.prostate.training import resume as resume
     from napari_tsor.prostate.training import train as train
+    from napari_tsor.samples.crc_cohort import simulate_cohort as simulate_cohort
     from napari_tsor.samples.phantom import make_phantom as make_phantom
     from napari_tsor.samples.phantom import write_phantom as write_phantom
     from napari_tsor.slides.info import slide_info as slide_info
 
 # Each name loads its module on first use, which keeps this import instant.
 _MODULES = {
+    "crc.config": ["CrcFitConfig", "CrcPredictConfig"],
+    "crc.fitting": ["crc_fit"],
+    "crc.prediction": ["crc_predict"],
     "errors": ["CancelledError", "TsorError"],
     "jobs.demo": ["prepare_demo"],
     "progress": ["Notice", "Progress"],
+    "prostate.ablation": ["ablate"],
     "prostate.card": ["read_card"],
-    "prostate.config": ["GradeConfig", "TrainConfig"],
+    "prostate.config": ["AblationConfig", "EvaluateConfig", "GradeConfig", "TrainConfig"],
+    "prostate.evaluation.scoring": ["evaluate"],
     "prostate.grading": ["grade", "grade_each"],
     "prostate.labels": ["LabelColumns"],
     "prostate.result": ["SlideResult"],
-    "prostate.training": ["train"],
+    "prostate.runs": ["Run"],
+    "prostate.training": ["resume", "train"],
+    "samples.crc_cohort": ["simulate_cohort"],
     "samples.phantom": ["make_phantom", "write_phantom"],
     "slides.info": ["slide_info"],
 }

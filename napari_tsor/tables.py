@@ -2,17 +2,21 @@
 
 import csv
 import datetime
+import gzip
 import io
 import math
 import re
+import statistics
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 from napari_tsor.errors import TableError
 from napari_tsor.storage import atomic
@@ -20,15 +24,18 @@ from napari_tsor.storage import atomic
 MAX_MEGABYTES = 50
 MAX_UNPACKED_MEGABYTES = 500
 HEADER_SEARCH_ROWS = 100
+TOP_BYTES = 2 * 10**6
 
 # A table has too little prose to choose among all encodings: even UTF-8 gets taken for Korean.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 _INVISIBLE = re.compile("[\x00\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff\x1a]")
 # The two ways in which exports keep a spreadsheet from interpreting a cell: ="007" and '007.
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-=+@\d].*(?<!'))""", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_LETTER = re.compile(r"(?![eE][-+]?\d+$)[^\W\d_]")
+_ANY_HEADER_HELP = "Put a name above each column."
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
@@ -50,29 +57,82 @@ class Table:
 
     A longer row has a stray separator, so its cells may be in the wrong columns.
     """
+    separator: str = ""
+    encoding: str = ""
+    """Both are empty for a workbook."""
 
 
-def read_table(path: Path, is_header: HeaderTest, header_help: str) -> Table:
-    """Read the table in a CSV, TSV, text, Excel or ODS file.
+def read_table(
+    path: Path, is_header: HeaderTest | None = None, header_help: str = _ANY_HEADER_HELP
+) -> Table:
+    """Read the table in a CSV, TSV, text, Excel or ODS file, gzipped or not.
 
     Only the caller knows what its header looks like, so `is_header` picks the separator, the
     sheet and the header row. `header_help` tells the user what to do when no row passes.
+    Without it the header is the first row of names that spans the rows below it.
     """
-    content = _read_bytes(path)
+    limit = MAX_MEGABYTES * 10**6
+    if len(content := _read_bytes(path, limit + 1)) > limit:
+        raise _too_large(path)
+    return _table_in(path, content, is_header, header_help)
+
+
+def read_top(path: Path) -> tuple[Table, bool]:
+    """The first rows of a table of any size, and whether they are all of it."""
+    content = _read_bytes(path, TOP_BYTES)
+    if len(content) < TOP_BYTES or content.startswith((_ZIP, _OLD_EXCEL)):
+        return read_table(path), True
+    end = content.rfind(b"\n") + 1
+    end += content[end : end + 1] == b"\0" and end % 2  # a line feed has two bytes in UTF-16
+    return _table_in(path, content[:end], None, _ANY_HEADER_HELP), False
+
+
+def read_chunks(path: Path, top: Table, **options: Any) -> Iterator[tuple[Any, float]]:
+    """The text table that begins with `top`, as pandas frames with numbered columns.
+
+    Each comes with the share of the file read so far. `options` go to `pandas.read_csv`.
+    """
+    import pandas as pd
+
+    with _opened(path) as (content, file):
+        try:
+            for chunk in pd.read_csv(
+                content,
+                sep=top.separator,
+                encoding=top.encoding,
+                encoding_errors="replace",
+                skiprows=top.header.number,
+                names=range(len(top.header.cells)),
+                index_col=False,
+                chunksize=3_000_000 // len(top.header.cells),
+                low_memory=False,
+                **options,
+            ):
+                yield chunk, file.tell() / path.stat().st_size
+        except pd.errors.ParserError as error:
+            raise TableError(f"{path.name} cannot be read: {str(error).strip()}.") from error
+
+
+def _table_in(path: Path, content: bytes, is_header: HeaderTest | None, header_help: str) -> Table:
+    dialect: tuple[str, ...] = ()
     if content.startswith((_ZIP, _OLD_EXCEL)):
         sheets = _workbook_sheets(path, content)
     else:
-        sheets = {"": _text_rows(path, content, is_header)}
+        rows, dialect = _text_rows(path, content, is_header)
+        sheets = {"": rows}
     tables = {}
     for name, rows in sheets.items():
         source = f'{path.name}, sheet "{name}"' if len(sheets) > 1 else path.name
-        if table := _below_header(source, rows, is_header):
+        if table := _below_header(source, rows, is_header, dialect):
             tables[name] = table
     if not tables:
         raise TableError(f"{path.name}: {_describe_top(sheets.values())} {header_help}")
     filled = {name: table for name, table in tables.items() if table.rows}
     if not filled:
         raise TableError(f"{path.name} has no rows below its header.")
+    if is_header is None:  # a key or a page of notes is far smaller than the data
+        sizes = {name: len(table.rows) * len(table.header.cells) for name, table in filled.items()}
+        filled = {name: filled[name] for name in filled if 5 * sizes[name] > max(sizes.values())}
     if len({(table.header, table.rows) for table in filled.values()}) > 1:
         raise TableError(
             f"{path.name} has such a table on several sheets ({quoted(filled)}). "
@@ -114,16 +174,21 @@ def _written(value: object) -> str:
     return f"'{text}" if is_formula else text
 
 
-def _read_bytes(path: Path) -> bytes:
-    limit = MAX_MEGABYTES * 10**6
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, io.BufferedReader]]:
+    """The file's content, unpacked if it is gzipped, and the file itself."""
     try:
-        with path.open("rb") as handle:
-            content = handle.read(limit + 1)
+        with path.open("rb") as file:
+            yield gzip.open(file) if file.peek().startswith(_GZIP) else file, file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TableError(f"{path.name} is damaged or cut short. Copy it again.") from error
     except OSError as error:
         raise TableError(f"The table {path} cannot be opened: {error.strerror}.") from error
-    if len(content) > limit:
-        raise _too_large(path)
-    return content
+
+
+def _read_bytes(path: Path, most: int) -> bytes:
+    with _opened(path) as (content, _):
+        return content.read(most)
 
 
 def _too_large(path: Path) -> TableError:
@@ -133,7 +198,10 @@ def _too_large(path: Path) -> TableError:
     )
 
 
-def _text_rows(path: Path, content: bytes, is_header: HeaderTest) -> list[Row]:
+def _text_rows(
+    path: Path, content: bytes, is_header: HeaderTest | None
+) -> tuple[list[Row], tuple[str, ...]]:
+    """The rows, with their separator and encoding."""
     import charset_normalizer
 
     decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
@@ -141,15 +209,19 @@ def _text_rows(path: Path, content: bytes, is_header: HeaderTest) -> list[Row]:
         raise TableError(f'{path.name} cannot be read. Save it as "CSV UTF-8" or as .xlsx.')
     text = str(decoded)
 
-    def fit(separator: str) -> tuple[int, int]:
+    def fit(separator: str) -> tuple[int, int, int]:
         top: list[Row] = []
         # The right separator meets the same fault again below, and reports it.
         with suppress(TableError):
             top.extend(islice(_split(path, text, separator), HEADER_SEARCH_ROWS))
-        header = next((row.cells for row in top if is_header(row.cells)), ())
-        return len(header), sum(len(row.cells) > 1 for row in top)
+        index = _header_index(top, is_header)
+        # Split at decimal commas, a row of data can pass for a wider header.
+        height = 0 if is_header or index is None else HEADER_SEARCH_ROWS - index
+        width = 0 if index is None else len(top[index].cells)
+        return height, width, sum(len(row.cells) > 1 for row in top)
 
-    return list(_split(path, text, max(_SEPARATORS, key=fit)))
+    separator = max(_SEPARATORS, key=fit)
+    return list(_split(path, text, separator)), (separator, decoded.encoding)
 
 
 def _split(path: Path, text: str, separator: str) -> Iterator[Row]:
@@ -222,13 +294,28 @@ def _clean(cell: str) -> str:
     return cell
 
 
-def _below_header(source: str, rows: list[Row], is_header: HeaderTest) -> Table | None:
-    for index, header in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        if is_header(header.cells):
-            body = (_fitted(row, len(header.cells)) for row in rows[index + 1 :])
-            # Tables that were pasted together repeat their header.
-            return Table(source, header, tuple(row for row in body if row.cells != header.cells))
+def _header_index(rows: list[Row], is_header: HeaderTest | None) -> int | None:
+    top = rows[:HEADER_SEARCH_ROWS]
+    if is_header:
+        return next((index for index, row in enumerate(top) if is_header(row.cells)), None)
+    filled = [sum(map(bool, row.cells)) for row in top]
+    for index, row in enumerate(top):
+        below = statistics.median_high(filled[index + 1 :] or filled[index:])
+        names = sum(bool(_LETTER.search(cell)) for cell in row.cells)
+        if 2 <= below <= len(row.cells) and names >= max(2, 0.6 * below):
+            return index
     return None
+
+
+def _below_header(
+    source: str, rows: list[Row], is_header: HeaderTest | None, dialect: tuple[str, ...]
+) -> Table | None:
+    if (index := _header_index(rows, is_header)) is None:
+        return None
+    header = rows[index]
+    body = (_fitted(row, len(header.cells)) for row in rows[index + 1 :])
+    # Tables that were pasted together repeat their header.
+    return Table(source, header, tuple(row for row in body if row.cells != header.cells), *dialect)
 
 
 def _fitted(row: Row, width: int) -> Row:

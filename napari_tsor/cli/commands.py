@@ -5,7 +5,6 @@ import json
 import sys
 from collections import Counter
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +12,8 @@ import typer
 from typer import Argument, Option
 
 import napari_tsor
+from napari_tsor.cli import crc, training
+from napari_tsor.cli.options import Device, ForceMpp, FullPrecision, Mpp, Overwrite
 from napari_tsor.cli.terminal import plain_errors, progress_bar
 
 app = typer.Typer(
@@ -21,18 +22,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(crc.app, name="crc")
 
-Mpp = Annotated[float | None, Option(help="Microns per pixel of slides that state none.")]
-ForceMpp = Annotated[bool, Option("--force-mpp", help="Use --mpp whatever a slide states.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
-Column = Annotated[
-    str | None, Option(help="Its header, if it is not recognised.", rich_help_panel="Label table")
-]
-
-
-class Preset(StrEnum):
-    QUICK = "quick"
+app.add_typer(training.app)
 
 
 def main() -> None:
@@ -100,73 +92,6 @@ def info(
 
 
 @app.command()
-def train(
-    slides: Annotated[Path, Option(help="The folder of slides.")],
-    labels: Annotated[Path, Option(help="A CSV or Excel table with one row per slide.")],
-    out: Annotated[Path, Option(help="The run's folder; the model goes to OUT/model.")],
-    preset: Annotated[Preset, Option(help="quick keeps the encoder frozen.")] = Preset.QUICK,
-    seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
-    name: Annotated[str | None, Option(help="The model's name on screen.")] = None,
-    encoder: Annotated[
-        str | None, Option(help="A timm model name.", show_default="EfficientNet-B1")
-    ] = None,
-    encoder_weights: Annotated[
-        Path | None, Option(help="A .safetensors file to use in place of a download.")
-    ] = None,
-    views: Annotated[
-        int | None, Option(help="Augmented views per slide.", show_default="1-8")
-    ] = None,
-    mpp: Mpp = None,
-    force_mpp: ForceMpp = False,
-    device: Device = "auto",
-    overwrite: Overwrite = False,
-    check: Annotated[
-        bool, Option("--check", help="Only list missing slides and faulty labels.")
-    ] = False,
-    slide_column: Column = None,
-    isup_column: Column = None,
-    gleason_column: Column = None,
-    patient_column: Column = None,
-    split_column: Column = None,
-) -> None:
-    """Train a grader from slide-level labels."""
-    with plain_errors():
-        from napari_tsor.prostate.cohort import load_cohort
-        from napari_tsor.prostate.config import DEFAULT_ENCODER
-
-        columns = napari_tsor.LabelColumns(
-            slide=slide_column,
-            isup=isup_column,
-            gleason=gleason_column,
-            patient=patient_column,
-            split=split_column,
-        )
-        if check:
-            print(load_cohort(slides, labels, columns).report(per_kind=None))
-            return
-        config = napari_tsor.TrainConfig(
-            slides=slides,
-            labels=labels,
-            out=out,
-            preset=preset.value,
-            seed=seed,
-            name=name,
-            encoder=encoder or DEFAULT_ENCODER,
-            encoder_weights=encoder_weights,
-            views=views,
-            mpp=mpp,
-            force_mpp=force_mpp,
-            device=device,
-            overwrite=overwrite,
-            columns=columns,
-        )
-        with progress_bar() as listener:
-            result = napari_tsor.train(config, listener)
-    card = result.card
-    print(card.describe_validation(), *card.caveats(), f"Saved in {result.model}", sep="\n")
-
-
-@app.command()
 def grade(
     slides: Annotated[list[Path], Argument(help="Slide files, or folders to search.")],
     model: Annotated[Path, Option(help="A model folder made by `tsor train`.")],
@@ -174,9 +99,7 @@ def grade(
     mpp: Mpp = None,
     force_mpp: ForceMpp = False,
     device: Device = "auto",
-    full_precision: Annotated[
-        bool, Option("--full-precision", help="Use fp32 on a CUDA GPU too.")
-    ] = False,
+    full_precision: FullPrecision = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Grade slides. The exit status is 1 if any slide could not be read."""

@@ -1,1 +1,1 @@
-"""The place for colorectal prognosis. It is empty: this release grades prostate only."""
+"""Colorectal prognosis: from a table of image features to a patient's risk."""

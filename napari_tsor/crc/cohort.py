@@ -1,0 +1,176 @@
+"""The patients, features and outcomes that a run works on, and who was left out."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_tsor.crc import screening
+from napari_tsor.crc.arrays import Floats, Mask
+from napari_tsor.crc.clinical import FACTORS
+from napari_tsor.crc.config import CohortConfig
+from napari_tsor.crc.follow_up import doubts, read_follow_up
+from napari_tsor.crc.outcome import CENSORED, COMPETING, Outcome
+from napari_tsor.crc.patients import Patients
+from napari_tsor.crc.reading import group_patients, open_sheet
+from napari_tsor.crc.roles import Roles
+from napari_tsor.errors import TableError
+from napari_tsor.progress import Listener, ignore
+from napari_tsor.tables import quoted
+
+MOST_PATIENTS = MOST_FEATURES = 5000
+
+
+@dataclass(frozen=True)
+class Cohort:
+    ids: list[str]
+    features: tuple[str, ...]
+    x: Floats
+    outcome: Outcome
+    clinical: dict[str, Floats]
+    """By role, as ranks."""
+    adjustments: dict[str, Floats]
+    """By column: one or more terms for each patient."""
+    images: list[Path | None]
+    roles: Roles
+    not_features: dict[str, str]
+    """Why each column would stay out by default."""
+    left_out: list[tuple[str, str]]
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def is_simulated(self) -> bool:
+        return all(patient.startswith("SIMULATED-") for patient in self.ids)
+
+    def counts(self) -> list[str]:
+        status = Counter(self.outcome.status.tolist())
+        competing = f", {status[COMPETING]} with a competing event" * bool(status[COMPETING])
+        lines = [
+            f"{len(self.ids)} patients: {self.outcome.event.sum()} with the event, "
+            f"{status[CENSORED]} censored{competing}. Features: {len(self.features)}."
+        ]
+        for reason, count in Counter(reason for _, reason in self.left_out).items():
+            who = quoted((who for who, why in self.left_out if why == reason), 3)
+            lines.append(f"Left out, {count}: {reason} ({who}).")
+        return lines + self.notes
+
+
+def load_cohort(config: CohortConfig, listener: Listener = ignore) -> Cohort:
+    sheet, roles = open_sheet(config, listener)
+    return build_cohort(group_patients(config, sheet, roles, listener), roles, config)
+
+
+def build_cohort(patients: Patients, roles: Roles, config: CohortConfig) -> Cohort:
+    if len(patients.ids) > MOST_PATIENTS:
+        raise TableError(
+            f"The table has {len(patients.ids):,} patients; the limit is {MOST_PATIENTS:,}. "
+            "If its rows are cells or fields, choose the patient column."
+        )
+    outcome, reasons = read_follow_up(patients, roles, config)
+    if patients.measured.means:
+        unmeasured = np.isnan(list(patients.measured.means.values())).all(axis=0)
+        reasons = [
+            r or "has no measurements" * int(u) for r, u in zip(reasons, unmeasured, strict=True)
+        ]
+    kept = _kept(reasons)
+    excluded = screening.screen(patients, roles, kept, outcome[kept])
+    columns = screening.choose(patients, excluded, config.features)
+    features = tuple(name for column in columns for name in _terms(patients, column))
+    if len(features) > MOST_FEATURES:
+        raise TableError(f"There are {len(features):,} features; the limit is {MOST_FEATURES:,}.")
+    x = np.array([patients.values(feature) for feature in features]).T
+    _leave_out_unusable(x, reasons)
+    kept = _kept(reasons)
+    if config.patient is None:
+        _refuse_hidden_repeats(outcome[kept])
+    clinical, notes = _clinical(patients, roles, kept)
+    warnings = doubts(outcome[kept], roles, config)
+    if leaking := [column for column in columns if excluded[column] == screening.LEAKS]:
+        warnings.append(
+            f"You added {quoted(leaking)}, which {screening.LEAKS}. If so, no result here holds."
+        )
+    images = patients.images(roles["image"], config.table)
+    return Cohort(
+        ids=[patients.ids[place] for place in np.flatnonzero(kept)],
+        features=features,
+        x=x[kept],
+        outcome=outcome[kept],
+        clinical=clinical,
+        adjustments=_adjustments(patients, roles, config, clinical, kept),
+        images=[images[place] for place in np.flatnonzero(kept)],
+        roles=roles,
+        not_features={name: reason for name, reason in excluded.items() if reason},
+        left_out=patients.skipped
+        + [pair for pair in zip(patients.ids, reasons, strict=True) if pair[1]],
+        notes=patients.notes(features) + notes,
+        warnings=warnings,
+    )
+
+
+def _kept(reasons: list[str]) -> Mask:
+    if all(reasons):
+        commonest = Counter(reasons).most_common(1)[0][0]
+        raise TableError(f"No patient is left. The commonest reason: {commonest}.")
+    return np.array([not reason for reason in reasons])
+
+
+def _terms(patients: Patients, column: str) -> list[str]:
+    return patients.levels(column) if patients.is_text(column) else [column]
+
+
+def _leave_out_unusable(x: Floats, reasons: list[str]) -> None:
+    seen = set()
+    for place, row in enumerate(x):
+        if not reasons[place] and np.isnan(row).mean() > 0.5:
+            reasons[place] = "lacks most of the features"
+        elif not reasons[place] and np.sum(row % 1 > 0) >= 5:  # too fine to agree by chance
+            reasons[place] = "is a copy of another patient" * (row.tobytes() in seen)
+            seen.add(row.tobytes())
+
+
+def _refuse_hidden_repeats(outcome: Outcome) -> None:
+    """Fields of one patient under different names would land on both sides of a split."""
+    times = np.unique(outcome.years[outcome.event])
+    if len(times) < 8:
+        return
+    possible = np.subtract(*np.quantile(times, [0.9, 0.1])) / np.diff(times).min()
+    if 1.8 * len(times) <= outcome.event.sum() and possible > 3 * len(times):
+        raise TableError(
+            f"{outcome.event.sum()} events share only {len(times)} times, so patients seem to "
+            "have several rows. Choose the column that names the patient (--patient)."
+        )
+
+
+def _clinical(patients: Patients, roles: Roles, kept: Mask) -> tuple[dict[str, Floats], list[str]]:
+    clinical, notes = {}, []
+    for role, factor in FACTORS.items():
+        if column := roles[role]:
+            entries = patients.texts(column)
+            ranks = {text: factor.rank(text, column) for texts in entries for text in texts}
+            unread = [text for text, rank in ranks.items() if np.isnan(rank)]
+            if len(unread) == len(ranks):
+                raise TableError(f'"{column}" gives no {factor.name}: it says {quoted(unread, 5)}.')
+            if unread:
+                notes.append(f'{quoted(unread, 5)} under "{column}" counts as unknown.')
+            worst = [np.fmax.reduce([np.nan, *map(ranks.__getitem__, texts)]) for texts in entries]
+            clinical[role] = np.array(worst)[kept]
+    return clinical, notes
+
+
+def _adjustments(
+    patients: Patients, roles: Roles, config: CohortConfig, clinical: dict[str, Floats], kept: Mask
+) -> dict[str, Floats]:
+    ranked = {str(roles[role]): ranks[:, None] for role, ranks in clinical.items()}
+    if config.adjust is None:
+        return ranked
+    terms = {}
+    for column in (patients.sheet.find(name, "adjustment") for name in config.adjust):
+        if column in (roles["time"], roles["event"], roles["patient"]):
+            raise TableError(f'The hazard ratio cannot be adjusted for "{column}".')
+        values = np.array([patients.values(name) for name in _terms(patients, column)]).T[kept]
+        if patients.is_text(column):  # the commonest word is the one that others are set against
+            values = np.delete(values, np.nansum(values, axis=0).argmax(), axis=1)
+        terms[column] = ranked.get(column, values)
+    return terms

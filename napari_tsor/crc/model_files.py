@@ -1,0 +1,125 @@
+"""A saved model: a JSON card and plain arrays. Applying it needs NumPy alone."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError
+
+from napari_tsor.crc.metrics import Estimate, Part, Status
+from napari_tsor.crc.predictor import Predictor
+from napari_tsor.crc.risk_model import RiskModel
+from napari_tsor.crc.scaling import Scaling
+from napari_tsor.errors import ModelError, TsorError
+from napari_tsor.storage import atomic, prepare_output
+
+FORMAT_VERSION = 1
+CARD_FILE = "crc-card.json"
+ARRAYS_FILE = "arrays.safetensors"
+_NUMBERS = ("centre", "spread", "intercept", "slope", "cutoff")
+
+
+class HorizonCard(Part):
+    years: float
+    status: Status
+    verdict: list[str]
+    auroc: Estimate | None = None
+    classifier: str | None = None
+    settings: dict[str, Any] = {}
+    kind: Literal["linear", "radial", "bayes", "neighbours", "forest"] | None = None
+    """None where the horizon gives no risk."""
+    features: tuple[str, ...] = ()
+
+
+class CrcCard(Part):
+    format_version: Literal[1] = 1
+    created: date
+    created_with: str
+    table: str
+    patients: int
+    endpoint: str
+    simulated: bool
+    stage_ii_only: bool
+    patient_column: str | None
+    warnings: list[str]
+    horizons: dict[str, HorizonCard]
+    arrays_sha256: str = ""
+
+    def caveats(self) -> list[str]:
+        """What has to stand beside each of this model's results."""
+        return self.warnings + ["Tested on stage II patients only."] * self.stage_ii_only
+
+    def describe(self) -> list[str]:
+        verdicts = (" ".join(horizon.verdict[:2]) for horizon in self.horizons.values())
+        return [f"Model from {self.table} ({self.patients} patients).", *verdicts]
+
+
+@dataclass(frozen=True)
+class CrcModel:
+    card: CrcCard
+    horizons: dict[str, RiskModel]
+    """Only those with a signal, the earliest first."""
+
+
+def check_replaceable(folder: Path, overwrite: bool) -> None:
+    prepare_output(folder, overwrite=overwrite)
+    if folder.exists() and not {file.name for file in folder.iterdir()} <= {CARD_FILE, ARRAYS_FILE}:
+        raise TsorError(f"{folder} holds more than a risk model, so it is not replaced.")
+
+
+def save_model(model: CrcModel, folder: Path, *, overwrite: bool = False) -> None:
+    check_replaceable(folder, overwrite)
+    arrays = {}
+    for key, risk in model.horizons.items():
+        own = {name: getattr(risk, name) for name in (*_NUMBERS, "reference", "seen")}
+        parts = {"risk": own, "scaling": vars(risk.scaling), "predictor": risk.predictor.arrays}
+        for part, named in parts.items():
+            arrays |= {f"{key}/{part}/{n}": np.ascontiguousarray(a) for n, a in named.items()}
+    content = safetensors.numpy.save(arrays)
+    card = model.card.model_copy(update={"arrays_sha256": hashlib.sha256(content).hexdigest()})
+    with atomic(folder) as draft:
+        draft.mkdir()
+        (draft / ARRAYS_FILE).write_bytes(content)
+        (draft / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def load_model(path: Path) -> CrcModel:
+    """From the model's folder, its card, or the results folder that holds it."""
+    places = (path, path / "model", *([path.parent] if path.is_file() else []))
+    folder = next((place for place in places if (place / CARD_FILE).is_file()), None)
+    if folder is None:
+        problem = f"it has no {CARD_FILE}" if path.exists() else "it does not exist"
+        raise ModelError(f"{path} is not a risk model: {problem}.")
+    try:
+        fields = json.loads((folder / CARD_FILE).read_bytes())
+        if (version := fields["format_version"]) > FORMAT_VERSION:
+            raise ModelError(
+                f"The model in {folder} comes from a newer napari-tsor (format {version}). "
+                "Upgrade to use it."
+            )
+        card = CrcCard.model_validate(fields)
+        content = (folder / ARRAYS_FILE).read_bytes()
+        if hashlib.sha256(content).hexdigest() != card.arrays_sha256:
+            raise ValueError(ARRAYS_FILE)
+        arrays = safetensors.numpy.load(content)
+        by_year = sorted(card.horizons.items(), key=lambda item: item[1].years)
+        return CrcModel(card, {key: _risk_model(key, h, arrays) for key, h in by_year if h.kind})
+    except (OSError, KeyError, TypeError, ValueError, ValidationError) as error:
+        raise ModelError(f"The model in {folder} is damaged. Copy it again.") from error
+
+
+def _risk_model(key: str, card: HorizonCard, arrays: dict[str, Any]) -> RiskModel:
+    def part(name: str) -> dict[str, Any]:
+        start = f"{key}/{name}/"
+        return {n.removeprefix(start): array for n, array in arrays.items() if n.startswith(start)}
+
+    own, scaling = part("risk"), Scaling(**part("scaling"))
+    if len(scaling.mean) != len(card.features):
+        raise ValueError(card.features)
+    own |= {name: own[name].item() for name in _NUMBERS}
+    return RiskModel(card.features, scaling, Predictor(str(card.kind), part("predictor")), **own)

@@ -1,0 +1,116 @@
+"""Proposals for what each column is. Which value means the event is never proposed."""
+
+import re
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from napari_tsor.crc.cells import is_missing, key
+from napari_tsor.crc.clinical import FACTORS
+from napari_tsor.crc.config import Tables, TimeUnit
+from napari_tsor.crc.sheet import Sheet
+
+Roles = dict[str, str | None]
+
+ROLES = ("time", "event", "patient", "stage", "pt", "differentiation", "treated", "image")
+MOST_EVENT_VALUES = 12
+
+_NUMBER = "( (id|no|nr|num|number|code|name|barcode))"
+# For each role, patterns of headers from the surest down.
+_HEADERS = {
+    "time": (r"^(?!.*\b(age|birth|date)\b).*\b(time|follow|followup|fu|days|months|survival|surv)\b",
+             r"^(?!.*\b(age|birth|date)\b).*\b(years|os|pfs|dfs|dss|rfs|futime)\b"),
+    "event": (r"^(?!.*\b(msi|mmr|kras|braf)\b).*\b(event|status|censor\w*|vital|outcome)\b",
+              r"\b(death|dead|died|recur\w*|relapse|progression|os|pfs|dfs|dss)\b"),
+    "patient": (rf"^(bcr )?(patient|pat|subject|participant|donor){_NUMBER}?$|^pt{_NUMBER}$",
+                rf"^(pid|mrn|patientid|(case|study){_NUMBER}|case)$"),
+    "sample": (rf"^(id|name|(sample|slide|specimen|block){_NUMBER}?)$", r"\bid$"),
+    "stage": (r"^(?!.*\b(t|n|m|pt|pn|pm)\b).*(stage|\buicc|\bajcc)",),
+    "pt": (r"^(p ?t|t)$|\b(p ?t|t) (stage|category)|\btstage", r"\b(p ?t|p?tnm)\b"),
+    "differentiation": (r"differen|\bdiff\b", r"^((tumou?r|histolog\w*) )?grad(e|ing)$"),
+    "treated": (r"^(pre ?)?treated$|\bneo ?adjuvant|\bpre ?op\w* (\w*therapy|treatment)",),
+    "image": (".",),
+}  # fmt: skip
+_IMAGE_FILE = re.compile(r"\.(q?p?tiff?|btf|svs|ndpi|scn|czi|png|jpe?g)$", re.IGNORECASE)
+
+
+def words(header: str) -> str:
+    """`PFSCensor` becomes "pfs censor", and `HTMA402ID` "htma 402 id"."""
+    return " ".join(re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", header)).casefold()
+
+
+def unit_in(header: str) -> TimeUnit | None:
+    units = [unit for unit in ("days", "months", "years") if unit[:-1] in header.casefold()]
+    return cast(TimeUnit, units[0]) if len(units) == 1 else None
+
+
+def assign(sheet: Sheet, config: Tables) -> Roles:
+    """The columns that the user named, and proposals for the other roles that the job has."""
+    given = {role: getattr(config, role) for role in ROLES if hasattr(config, role)}
+    roles: Roles = {
+        role: sheet.find(name, role) if name else None
+        for role, name in given.items()
+        if name is not None
+    }
+    for role in given:
+        if role not in roles:
+            roles[role] = _propose(sheet, role, roles)
+    return roles
+
+
+def _propose(sheet: Sheet, role: str, roles: Roles) -> str | None:
+    free = [name for name in sheet.columns if role == "image" or name not in roles.values()]
+
+    def headed(kind: str) -> list[str]:
+        return [
+            name for pattern in _HEADERS[kind] for name in free if re.search(pattern, words(name))
+        ]
+
+    def mostly(name: str, test: Callable[[str], object]) -> bool:
+        filled = [cell for cell in sheet.columns[name][:200] if not is_missing(cell)]
+        return sum(bool(test(cell)) for cell in filled) > 0.7 * len(filled)
+
+    def distinct(name: str) -> int:
+        return len({key(cell) for cell in set(sheet.columns[name]) if not is_missing(cell)})
+
+    found = headed(role)
+    if role == "time":
+        found = [name for name in found if not sheet.is_text(name) and distinct(name) > 4]
+    elif role == "event":
+        found = [name for name in found if 2 <= distinct(name) <= MOST_EVENT_VALUES]
+        partner = words(roles.get("time") or "").split()[:1]
+        found.sort(key=lambda name: words(name).split()[:1] != partner)
+    elif role == "patient" and not found:
+        named = [
+            name
+            for name in headed("sample")
+            if 2 * distinct(name) > min(20, len(sheet.row_numbers))
+        ]
+        texts = [name for name in free if sheet.is_text(name) and not mostly(name, _is_date)]
+        found = [name for name in named + texts if _repeats_with_outcome(sheet, name, roles)]
+        found.sort(key=distinct)
+        found += named + [name for name in texts if distinct(name) == len(sheet.row_numbers) > 2]
+    elif role in FACTORS:
+        rank = FACTORS[role].rank
+        found = [n for n in found if mostly(n, lambda cell, n=n: not np.isnan(rank(cell, n)))]  # type: ignore[misc]
+    elif role == "image":
+        found = [name for name in found if mostly(name, _IMAGE_FILE.search)]
+    return found[0] if found else None
+
+
+def _is_date(cell: str) -> bool:
+    return re.match(r"\d{1,4}([-./ ])(\d{1,2}|\w{3})\1\d{2,4}\b", cell) is not None
+
+
+def _repeats_with_outcome(sheet: Sheet, name: str, roles: Roles) -> bool:
+    """Rows that share a name and always a follow-up too are one patient, whatever the header."""
+    if not (time := roles.get("time")):
+        return False
+    pairs = [
+        (key(cell), followed)
+        for cell, followed in zip(sheet.columns[name], sheet.columns[time], strict=True)
+        if not is_missing(cell) and not is_missing(followed)
+    ]
+    groups = len({cell for cell, _ in pairs})
+    return 10 < groups == len(set(pairs)) < len(pairs) and len(pairs) > len(sheet.row_numbers) / 2

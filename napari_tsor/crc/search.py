@@ -1,0 +1,156 @@
+"""Selection, tuning and the choice of a model, for many training sets at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from napari_tsor.crc import cox, selection
+from napari_tsor.crc.arrays import Ints
+from napari_tsor.crc.classifiers import CLASSIFIERS
+from napari_tsor.crc.comparison import corrected_error
+from napari_tsor.crc.final_fit import fit_risk_model
+from napari_tsor.crc.parallel import checkpoint, run_all
+from napari_tsor.crc.problem import Problem
+from napari_tsor.crc.risk_model import RiskModel
+from napari_tsor.crc.scorers.auroc import fold_aurocs
+from napari_tsor.crc.tuning import Tuned, score_untuned, tune
+from napari_tsor.progress import Listener
+
+Key, Value = TypeVar("Key"), TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One bar of the classifier comparison."""
+
+    classifier: str
+    selected: bool
+    tuned: bool
+
+
+COX = Entry("Cox", selected=True, tuned=True)
+
+
+@dataclass(frozen=True)
+class Selected:
+    forward: Ints
+    backward: Ints
+    """How many runs of each direction kept each feature."""
+    features: Ints
+    by_fold: Ints
+
+
+@dataclass(frozen=True)
+class Found:
+    selected: Selected
+    entries: dict[Entry, Tuned]
+    winner: Entry
+    model: RiskModel
+
+
+def search(
+    problems: Sequence[Problem], compared: Sequence[bool], listener: Listener
+) -> list[Found]:
+    """The `compared` problems also score the entries that are shown but can never be chosen."""
+
+    def run(stage: str, units: Sequence[dict[Key, Callable[[], Value]]]) -> list[dict[Key, Value]]:
+        results = iter(run_all([unit for own in units for unit in own.values()], stage, listener))
+        return [{key: next(results) for key in own} for own in units]
+
+    # One thread each: the sums then come out the same on any number of cores.
+    with threadpool_limits(1):
+        subsets = run("Selecting features", [_selection_runs(problem) for problem in problems])
+        ranking = [partial(_rank, *given) for given in zip(problems, subsets, strict=True)]
+        selected = run_all(ranking, "Ranking features", listener)
+        entries = run("Tuning the classifiers", list(map(_entries, problems, selected, compared)))
+        fitting = [
+            partial(_finish, *given) for given in zip(problems, selected, entries, strict=True)
+        ]
+        return run_all(fitting, "Fitting the models", listener)
+
+
+def _selection_runs(problem: Problem) -> dict[tuple[int, bool], Callable[[], Ints]]:
+    return {
+        (run, backward): partial(_select, problem, run, backward)
+        for run in range(problem.protocol.runs)
+        for backward in (False, True)
+    }
+
+
+def _select(problem: Problem, run: int, backward: bool) -> Ints:
+    x, y = problem.labelled_in(run % len(problem.held_out) if problem.protocol.nested else None)
+    return selection.select(x, y, backward, problem.protocol, [problem.seed, run, backward])
+
+
+def _rank(problem: Problem, subsets: dict[tuple[int, bool], Ints]) -> Selected:
+    folds = len(problem.held_out)
+    forward, backward = (
+        selection.frequencies(
+            [s for key, s in subsets.items() if key[1] == way], len(problem.names)
+        )
+        for way in (False, True)
+    )
+    overall = selection.ranking(list(subsets.values()), *problem.labelled_in())
+    by_fold = np.tile(overall, (folds, 1))
+    if problem.protocol.nested:
+        for fold in range(folds):
+            own = [subset for (run, _), subset in subsets.items() if run % folds == fold]
+            by_fold[fold] = selection.ranking(own, *problem.labelled_in(fold))
+    most = min(np.count_nonzero(forward + backward), problem.protocol.most_features or len(overall))
+    size = selection.best_size(problem.folds(by_fold[:, :most]))
+    return Selected(forward, backward, overall[:size], by_fold[:, :size])
+
+
+def _entries(
+    problem: Problem, selected: Selected, compared: bool
+) -> dict[Entry, Callable[[], Tuned]]:
+    kinds = [(False, True)] * (compared and not problem.protocol.nested)  # the longest first
+    kinds += [(True, True)] + [(True, False), (False, False)] * compared
+    entries = [Entry(classifier, *kind) for kind in kinds for classifier in CLASSIFIERS]
+    entries += [COX] * problem.protocol.nested
+    return {entry: partial(_score, problem, selected, entry) for entry in entries}
+
+
+def _score(problem: Problem, selected: Selected, entry: Entry) -> Tuned:
+    if entry == COX:
+        return _tune_cox(problem)
+    folds = problem.folds(selected.by_fold if entry.selected else None)
+    if entry.tuned:
+        return tune(entry.classifier, folds, problem.protocol, problem.seed)
+    return score_untuned(entry.classifier, folds)
+
+
+def _tune_cox(problem: Problem) -> Tuned:
+    """By cross-validated partial likelihood, which is steadier than the AUROC."""
+    x, outcome, held_out = problem.x, problem.outcome, problem.held_out
+    grid = {penalty: cox.strengths(x, outcome, penalty) for penalty in cox.PENALTIES}
+    settings = [{"penalty": p, "strength": float(s)} for p, path in grid.items() for s in path]
+    likelihood, aurocs = np.zeros(len(settings)), []
+    for fold, test in enumerate(held_out):
+        checkpoint(fold / len(held_out))
+        paths = [cox.path(x[~test], outcome[~test], *penalty) for penalty in grid.items()]
+        scores = x @ np.vstack(paths).T
+        likelihood += cox.log_likelihoods(scores, outcome)
+        likelihood -= cox.log_likelihoods(scores[~test], outcome[~test])
+        rows = test & problem.labelled
+        y = np.tile(problem.y[rows], (len(settings), 1))
+        aurocs.append(fold_aurocs(scores[rows].T.copy(), y, np.zeros(len(y), np.int64)))
+    best = int(likelihood.argmax())
+    return Tuned(settings[best], np.array(aurocs)[:, best])
+
+
+def _finish(problem: Problem, selected: Selected, entries: dict[Entry, Tuned]) -> Found:
+    contenders = [Entry(classifier, selected=True, tuned=True) for classifier in CLASSIFIERS]
+    winner = max(contenders, key=lambda entry: entries[entry].scores.mean())
+    if COX in entries:
+        # The best of six tuned classifiers is partly the luckiest, so it has to win clearly.
+        lead = entries[winner].scores - entries[COX].scores
+        if lead.mean() <= corrected_error(lead, problem.held_out.mean()):
+            winner = COX
+    choice = winner.classifier, entries[winner].settings
+    model = fit_risk_model(problem, *choice, selected.features, selected.by_fold)
+    return Found(selected, entries, winner, model)

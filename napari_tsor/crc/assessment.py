@@ -27,6 +27,7 @@ class Driver:
 class Risk:
     risk: float
     group: Literal["low", "high"]
+    cutoff: float
     drivers: tuple[Driver, ...]
 
 
@@ -72,7 +73,7 @@ def assess(
             )
             is_high = risks[place] > model.cutoff + 1e-9
             patients[place].risks[key] = Risk(
-                float(risks[place]), "high" if is_high else "low", drivers
+                float(risks[place]), "high" if is_high else "low", model.cutoff, drivers
             )
             patients[place].percentiles[key] = float(percentiles[place])
     for patient, lacking, outlying in zip(patients, missing, far, strict=True):

@@ -1,7 +1,6 @@
 """The figures, drawn alike in the panel and in files. Each names its endpoint."""
 
 import textwrap
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from napari_tsor.crc import wording
+from napari_tsor.crc.arrays import Floats
 from napari_tsor.crc.assessment import Risk
 from napari_tsor.crc.metrics import Calibration, HorizonMetrics, Metrics, Search, Split
 from napari_tsor.reports.figures import COLOURS, Draw
@@ -51,20 +51,18 @@ def charts(metrics: Metrics, horizon: HorizonMetrics) -> list[Chart]:
     return [Chart(name, caption, partial(_titled, subject, draw)) for name, caption, draw in found]
 
 
-def draw_patient(
-    risk: Risk, cohort: Sequence[float], cutoff: float, subject: str, figure: Figure
-) -> None:
+def draw_patient(risk: Risk, cohort: Floats, subject: str, figure: Figure) -> None:
     """Where the patient lies among the cohort's risks, and what put them there."""
     top, bottom = figure.subfigures(2, height_ratios=[2, 1 + 0.5 * len(risk.drivers)])
     axes = top.subplots()
     axes.hist(cohort, np.linspace(0, 1, 26), color=GREY)
-    axes.axvline(cutoff, color=GREY, linestyle=":", label="Cut-off")
+    axes.axvline(risk.cutoff, color=GREY, linestyle=":", label="Cut-off")
     axes.axvline(
         risk.risk, color=HIGH if risk.group == "high" else LOW, linewidth=3, label="Patient"
     )
     axes.set(xlim=(0, 1), yticks=[], ylabel="Cohort", xlabel=_wrapped(f"Risk of {subject}", 55))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left" if 0.6 < risk.risk else "upper right")
+    axes.legend(loc="upper left" if risk.risk > 0.6 else "upper right")
     if risk.drivers:
         axes = bottom.subplots()
         effects = [100 * driver.effect for driver in risk.drivers]

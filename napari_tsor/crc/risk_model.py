@@ -40,6 +40,9 @@ class RiskModel:
         # No outcome was ever seen beyond the reference scores.
         return self._risks(np.clip(self.scores(x), self.reference[0], self.reference[-1]))
 
+    def reference_risks(self) -> Floats:
+        return self._risks(self.reference)
+
     def effects(self, x: Floats) -> Floats:
         """By patient and feature: the risk, less what it would be with a typical value there."""
         effects, actual = np.zeros(x.shape), self._risks(self.scores(x))

@@ -47,4 +47,14 @@ def open_panel(
         widget.slide.open(path)
     if demo:
         widget.start_demo()
+        _add_simulated_cohort(viewer)
     return widget
+
+
+def _add_simulated_cohort(viewer: Any) -> None:
+    """On a tab behind the biopsy. The table is not read until that tab is chosen."""
+    from napari_tsor.gui.parts import open_dock
+
+    risk = open_dock(viewer, "CRC risk")
+    open_dock(viewer, "Grade biopsy")
+    risk.table.open_sample_when_seen()

@@ -3,12 +3,22 @@
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_tsor.storage import data_dir
 from napari_tsor.tables import write_csv
+
+SETTINGS: dict[str, Any] = {
+    "time": "Follow-up (months)",
+    "time_unit": "months",
+    "event": "Status",
+    "event_value": "Died of CRC",
+    "endpoint": "death from CRC",
+}
+"""What the columns of a simulated cohort mean."""
 
 _OBJECTS = ("Tumour gland", "Tumour bud", "PDC", "Vessel", "Stroma", "Tumour nuclei", "Bud nuclei")
 _MEASURES = (
@@ -77,5 +87,5 @@ def simulate_cohort(
 
 
 def sample_cohort() -> Path:
-    """The demo's table. Its event is "Died of CRC"."""
+    """The demo's table."""
     return simulate_cohort().write(data_dir() / "demo" / "simulated-crc-cohort.csv")

@@ -1,5 +1,7 @@
 """Support vector machines, by sequential minimal optimisation (Fan, Chen and Lin, 2005)."""
 
+import math
+
 import numpy as np
 
 from napari_tsor.crc.arrays import Floats, Ints
@@ -20,11 +22,16 @@ def scores(folds: Folds, C: float, balanced: bool, gamma: float | None = None) -
         kernels *= 2 * gamma
         # Numbers too small to matter are very slow to compute with.
         np.exp(np.maximum(kernels, -200, out=kernels), out=kernels)
-    return _scores(kernels, folds.survivors, folds.training, C * folds.class_weights(balanced))
+    # With a large C a linear machine settles far sooner from the solution for a smaller one.
+    doublings = 0 if gamma else max(0, math.ceil(math.log2(C)))
+    limits = C * folds.class_weights(balanced) / 2**doublings
+    return _scores(kernels, folds.survivors, folds.training, limits, doublings)
 
 
 @compiled
-def _scores(kernels: Floats, survivors: Ints, training: Ints, limits: Floats) -> Floats:
+def _scores(
+    kernels: Floats, survivors: Ints, training: Ints, limits: Floats, doublings: int
+) -> Floats:
     result = np.zeros(kernels.shape[:2])
     for fold, kernel in enumerate(kernels):
         n = training[fold]
@@ -35,7 +42,18 @@ def _scores(kernels: Floats, survivors: Ints, training: Ints, limits: Floats) ->
                 high[i] = limits[fold, 0]
             else:
                 low[i], slack[i] = -limits[fold, 1], -1
-        dual, offset = _solve(kernel, own, low, high, slack)
+        dual = np.zeros(n)
+        offset = _solve(kernel, own, low, high, dual, slack)
+        for _ in range(doublings):
+            at_limit = 0
+            for i in range(n):
+                at_limit += dual[i] != 0 and (dual[i] == low[i] or dual[i] == high[i])
+            if not at_limit:
+                break
+            for i in range(n):
+                low[i], high[i], dual[i] = 2 * low[i], 2 * high[i], 2 * dual[i]
+                slack[i] = 2 * slack[i] - (1 if i < survivors[fold] else -1)
+            offset = _solve(kernel, own, low, high, dual, slack)
         for patient in range(n, len(kernel)):
             total = 0.0
             for i in range(n):
@@ -46,11 +64,14 @@ def _scores(kernels: Floats, survivors: Ints, training: Ints, limits: Floats) ->
 
 @compiled
 def _solve(
-    kernel: Floats, own: Floats, low: Floats, high: Floats, slack: Floats
-) -> tuple[Floats, float]:
-    """Signed dual weights and the intercept. `slack` is each label less its fitted value."""
+    kernel: Floats, own: Floats, low: Floats, high: Floats, dual: Floats, slack: Floats
+) -> float:
+    """Settles the signed `dual` weights, and returns the intercept.
+
+    `slack` is each label less its fitted value.
+    """
     n = len(own)
-    dual, gains = np.zeros(n), np.empty(n)
+    gains = np.empty(n)
     for _ in range(_MOST_STEPS):
         for t in range(n):
             gains[t] = slack[t] if dual[t] < high[t] else -np.inf
@@ -76,7 +97,7 @@ def _solve(
             bottom = min(bottom, slack[t])
             free += dual[t] < high[t]
             total += slack[t] * (dual[t] < high[t])
-    return dual, total / free if free else (top + bottom) / 2
+    return total / free if free else (top + bottom) / 2
 
 
 @compiled

@@ -1,0 +1,1 @@
+"""The CRC risk panel."""

@@ -1,0 +1,133 @@
+"""The first tab: open a table, map its columns, and see the counts that follow."""
+
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QEvent, QTimer, Signal
+
+from napari_tsor.crc.config import CohortConfig, CrcFitConfig
+from napari_tsor.crc.survey import Survey
+from napari_tsor.errors import describe
+from napari_tsor.gui.crc.controls import ask_for_exports, ask_for_table, button
+from napari_tsor.gui.crc.mapper import Mapper
+from napari_tsor.gui.job_runner import JobRunner
+from napari_tsor.gui.parts import CAUTION, STOP, Dock, Text, row
+from napari_tsor.progress import Progress
+from napari_tsor.samples.crc_cohort import SETTINGS, sample_cohort
+
+_WELCOME = (
+    "Open a table with each patient's follow-up time, outcome and image features, to find out "
+    "whether the features predict outcome better than pT stage."
+)
+
+
+class TablePage(Dock):
+    readiness_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_ready = False
+        self._files: dict[str, Any] = {}
+        self._asked: CohortConfig | None = None
+        self.reading = JobRunner(self)
+        self.name = Text(_WELCOME)
+        self.exports = button(
+            "Add cell data…", self._ask_for_exports, "Join exports of QuPath, HALO or inForm."
+        )
+        self.sample = button("Sample", self.open_sample, "Open a simulated cohort.")
+        self.mapper = Mapper()
+        self.problem = Text(style=STOP)
+        self.request = Text(style=CAUTION)
+        self.counts = Text()
+        top = row(button("Open table…", self._ask_for_table), self.exports, self.sample)
+        self.set_content(top, self.name, self.problem, self.request, self.mapper, self.counts)
+        self.mapper.hide()
+        self.exports.setEnabled(False)
+        self._typing = QTimer(self, singleShot=True, interval=120, timeout=self._survey)
+        self.mapper.changed.connect(self._on_changed)
+        self.reading.finished.connect(self._on_survey)
+        self.reading.failed.connect(self._on_failed)
+        self.reading.progressed.connect(self._on_progress)
+
+    def open(self, table: Path, **settings: Any) -> None:
+        self._files = {"table": table.absolute()}
+        self.mapper.hide()
+        self.mapper.start_over(**settings)
+        self.name.say(table.name)
+        self.counts.say("Reading the table…")
+        self.exports.setEnabled(True)
+        self._on_changed()
+
+    def open_sample(self) -> None:
+        self.open(sample_cohort(), **SETTINGS)
+
+    def open_sample_when_seen(self) -> None:
+        self.name.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        # A dock behind another's tab counts as shown, but is not painted.
+        if event.type() == QEvent.Type.Paint and watched is self.name:
+            self.name.removeEventFilter(self)
+            QTimer.singleShot(0, self.sample.click)
+        return super().eventFilter(watched, event)
+
+    def add_exports(self, paths: tuple[Path, ...]) -> None:
+        self._files["measurements"] = paths
+        self._on_changed()
+
+    def config(self) -> CrcFitConfig:
+        return CrcFitConfig(**self._files, **self.mapper.run_settings())
+
+    def _ask_for_table(self) -> None:
+        if table := ask_for_table(self):
+            self.open(table)
+
+    def _ask_for_exports(self) -> None:
+        if paths := ask_for_exports(self):
+            self.add_exports(paths)
+
+    def _on_changed(self) -> None:
+        self.reading.cancel()
+        self._set_ready(False)
+        self._typing.start()
+
+    def _wanted(self) -> CohortConfig | None:
+        try:
+            return CohortConfig(**self._files, **self.mapper.settings())
+        except Exception as error:
+            if (message := describe(error)) is None:
+                raise
+            self._on_failed(message)
+            return None
+
+    def _survey(self) -> None:
+        if config := self._wanted():
+            self._asked = config
+            self.reading.start("napari_tsor.crc.survey:survey", config)
+
+    def _on_progress(self, progress: Progress) -> None:
+        if progress.total:
+            self.counts.say(f"{progress.stage}: {progress.done / progress.total:.0%}")
+
+    def _on_survey(self, survey: Survey) -> None:
+        exports = len(self._files.get("measurements", ()))
+        self.name.say(survey.source + f", with cell data (files: {exports})" * bool(exports))
+        self.mapper.show_survey(survey)
+        self.mapper.show()
+        self.problem.say("")
+        self.request.say("\n".join(filter(None, [survey.problem, *survey.warnings])))
+        self.counts.say("\n".join(survey.counts))
+        # What is out by default depends on the outcome, so the ticks may have just changed.
+        if self._wanted() != self._asked:
+            self._on_changed()
+        else:
+            self._set_ready(not survey.problem)
+
+    def _on_failed(self, message: str) -> None:
+        self.problem.say(message)
+        self.request.say("")
+        self.counts.say("")
+
+    def _set_ready(self, is_ready: bool) -> None:
+        self.is_ready = is_ready
+        self.readiness_changed.emit()

@@ -8,6 +8,21 @@ contributions:
     - id: napari-tsor.grade_biopsy
       title: Grade biopsy
       python_name: napari_tsor.gui.grade_widget:GradeWidget
+    - id: napari-tsor.label_patches
+      title: "Module 1: Label patches"
+      python_name: napari_tsor.gui.training.module_widgets:PatchLabelWidget
+    - id: napari-tsor.pretrain
+      title: "Module 2: Pre-train"
+      python_name: napari_tsor.gui.training.module_widgets:PretrainWidget
+    - id: napari-tsor.train_grader
+      title: "Module 3: Train grader"
+      python_name: napari_tsor.gui.training.module_widgets:GraderWidget
+    - id: napari-tsor.evaluate
+      title: "Evaluate model"
+      python_name: napari_tsor.gui.training.evaluate_widget:EvaluateWidget
+    - id: napari-tsor.crc_risk
+      title: CRC risk
+      python_name: napari_tsor.gui.crc.risk_widget:RiskWidget
     - id: napari-tsor.sample_biopsy
       title: Open a synthetic prostate biopsy
       python_name: napari_tsor.gui.reader:sample_biopsy
@@ -20,6 +35,16 @@ contributions:
   widgets:
     - command: napari-tsor.grade_biopsy
       display_name: Grade biopsy
+    - command: napari-tsor.label_patches
+      display_name: "Module 1: Label patches"
+    - command: napari-tsor.pretrain
+      display_name: "Module 2: Pre-train"
+    - command: napari-tsor.train_grader
+      display_name: "Module 3: Train grader"
+    - command: napari-tsor.evaluate
+      display_name: "Evaluate model"
+    - command: napari-tsor.crc_risk
+      display_name: CRC risk
   sample_data:
     - command: napari-tsor.sample_biopsy
       key: biopsy

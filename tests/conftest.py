@@ -1,11 +1,13 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
-from support import tsor
+from support import tiny_encoder, tsor, write_slide
 
 import napari_tsor
+from napari_tsor import make_phantom, write_phantom
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -61,3 +63,39 @@ def phantom_file(phantom, tmp_path_factory):
     path = tmp_path_factory.mktemp("phantom") / "core [é] 1.tiff"
     napari_tsor.write_phantom(phantom, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    """Twelve phantoms of grades 0 and 4, two more for testing, and three faulty rows."""
+    folder = tmp_path_factory.mktemp("lab")
+    rows = ["Slide;Gleason;ISUP;Patient;Split"]
+    for seed in range(14):
+        isup = 4 * (seed % 2)
+        write_phantom(make_phantom(isup, seed, length_mm=1.5), folder / f"slides/s{seed}.tiff")
+        rows.append(f"s{seed};;{isup};p{seed // 2};{'test' if seed >= 12 else 'train'}")
+    write_slide(folder / "slides/blank.tiff", np.full((512, 512, 3), 255, np.uint8))
+    write_phantom(make_phantom(2, 99, length_mm=1), folder / "slides/odd.tiff")
+    rows += ["gone;3+3;1;p20;train", "odd;4+3;2;p21;train", "blank;3+3;1;p22;train"]
+    (folder / "labels.csv").write_text("\n".join(rows))
+    encoder = tiny_encoder(folder / "tiny.safetensors")
+    return {"slides": folder / "slides", "labels": folder / "labels.csv", "views": 2, **encoder}
+
+
+@pytest.fixture
+def short_head_fitting(monkeypatch):
+    monkeypatch.setattr("napari_tsor.prostate.head_fitting._MIN_STEPS", 40)
+
+
+@pytest.fixture(scope="session")
+def short_paper(lab):
+    """The paper preset, cut down to seconds."""
+    return {**lab, "preset": "paper", "epochs": 2, "batch_size": 4, "patches_per_class": 4}
+
+
+@pytest.fixture(scope="session")
+def paper_run(short_paper, tmp_path_factory):
+    """All three modules as a chain, and the evaluation."""
+    run = tmp_path_factory.mktemp("run") / "chain [é]"
+    napari_tsor.train(napari_tsor.TrainConfig(**short_paper, out=run, evaluate=True))
+    return run

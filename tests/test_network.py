@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from napari_tsor.prostate.augment import View, restain
 from napari_tsor.prostate.network import Encoder, GradeHead, Readout, ordinal_loss
 from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
+from napari_tsor.prostate.patterns import PatternHead
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_ordinal_loss_matches_a_worked_case():
 
 
 def test_distance_is_between_directions(head):
-    readout = Readout(head, torch.tensor([[3.0, 0.0]]))
+    readout = Readout(head, PatternHead(2), torch.tensor([[3.0, 0.0]]))
     for embedding, distance in (([7.0, 0.0], 0), ([0.0, 7.0], math.sqrt(2))):
         assert readout(torch.tensor([embedding]), torch.ones(1))[2] == pytest.approx(
             distance, abs=1e-3

@@ -1,9 +1,16 @@
+import json
+import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import read_rows, tiny_encoder, write_slide
+import safetensors.torch
+import timm
+import torch
+from support import read_rows, tiny_encoder
+from timm.layers import SwiGLUPacked
+from typer.testing import CliRunner
 
 from napari_tsor import (
     CancelledError,
@@ -16,34 +23,23 @@ from napari_tsor import (
     train,
     write_phantom,
 )
-from napari_tsor.prostate import examples, head_fitting, validation
+from napari_tsor.cli.commands import app
+from napari_tsor.progress import ignore
+from napari_tsor.prostate import examples, validation
 from napari_tsor.prostate.cohort import Case
+from napari_tsor.prostate.config import DEFAULT_ENCODER
+from napari_tsor.prostate.pretrained import pretrained_encoder
+from napari_tsor.prostate.runtime.base import EncoderWeights
+from napari_tsor.prostate.runtime.with_torch import load_encoder
 from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.screening import screen
+from napari_tsor.slides.slide import Slide
+from napari_tsor.slides.tissue import Grid
+
+pytestmark = pytest.mark.usefixtures("short_head_fitting")
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    """Twelve phantoms of grades 0 and 4, two more for testing, and three faulty rows."""
-    folder = tmp_path_factory.mktemp("lab")
-    rows = ["Slide;Gleason;ISUP;Patient;Split"]
-    for seed in range(14):
-        isup = 4 * (seed % 2)
-        write_phantom(make_phantom(isup, seed, length_mm=1.5), folder / f"slides/s{seed}.tiff")
-        rows.append(f"s{seed};;{isup};p{seed // 2};{'test' if seed >= 12 else 'train'}")
-    write_slide(folder / "slides/blank.tiff", np.full((512, 512, 3), 255, np.uint8))
-    write_phantom(make_phantom(2, 99, length_mm=1), folder / "slides/odd.tiff")
-    rows += ["gone;3+3;1;p20;train", "odd;4+3;2;p21;train", "blank;3+3;1;p22;train"]
-    (folder / "labels.csv").write_text("\n".join(rows))
-    encoder = tiny_encoder(folder / "tiny.safetensors")
-    return {"slides": folder / "slides", "labels": folder / "labels.csv", "views": 2, **encoder}
-
-
-@pytest.fixture(autouse=True)
-def short_training(monkeypatch):
-    monkeypatch.setattr(head_fitting, "_MIN_STEPS", 40)
-
-
-def test_faults_are_listed_first_and_test_rows_never_opened(lab, tmp_path, monkeypatch):
+def test_faults_are_listed_first_and_test_rows_never_encoded(lab, tmp_path, monkeypatch):
     opened, events, open_slide = [], [], examples.Slide
     monkeypatch.setattr(
         examples, "Slide", lambda path: opened.append(path.stem) or open_slide(path)
@@ -104,7 +100,8 @@ def test_a_model_is_replaced_only_on_request_and_only_by_a_whole_one(lab, tmp_pa
     assert card.read_bytes() == before
     train(config)
     assert card.read_bytes() != before
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["left-out.csv", "model"]
+    assert [path.name for path in tmp_path.glob("*model*")] == ["model"]
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_transformer_can_be_the_encoder(lab, tmp_path):
@@ -141,7 +138,8 @@ def test_a_failed_download_says_what_to_do(lab, tmp_path, monkeypatch):
 
 def cases(count, split="train"):
     return [
-        Case(str(i), Path(), str(i), i % 6, None, f"{split}{i // 3}", split) for i in range(count)
+        Case(str(i), Path(), str(i), i % 6, None, None, split, group=f"{split}{i // 3}")
+        for i in range(count)
     ]
 
 
@@ -151,7 +149,7 @@ def test_cross_validation_scores_each_slide_once_with_its_patient_held_out(count
     plan = validation.plan_validation(cohort, 0)
     assert sorted(index for _, held_out in plan.rounds for index in held_out) == list(range(count))
     for fitted, held_out in plan.rounds:
-        assert not {cohort[i].patient for i in fitted} & {cohort[i].patient for i in held_out}
+        assert not {cohort[i].group for i in fitted} & {cohort[i].group for i in held_out}
 
 
 def test_validation_rows_are_scored_and_not_fitted():
@@ -168,3 +166,56 @@ def test_figures_match_a_worked_case():
     assert (figures.kappa, figures.accuracy, figures.detection_auc) == (pytest.approx(0.8), 0.75, 1)
     assert validation.temperature(logits, truth) > 2
     assert validation.temperature(logits, predicted) == 1
+
+
+def test_a_hub_folder_brings_its_own_size_resolution_and_normalisation(lab, tmp_path):
+    """Like several pathology models, it leaves its layer scale and SwiGLU out of its config."""
+    arguments = {"init_values": 1e-5, "mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+    network = timm.create_model("test_vit", img_size=64, depth=2, num_classes=0, **arguments).eval()
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "model.safetensors")
+    own = {"input_size": [3, 64, 64], "mean": [0.7, 0.5, 0.6], "std": [0.2, 0.3, 0.2]}
+    published = {"architecture": "test_vit", "model_args": {"depth": 2}, "pretrained_cfg": own}
+    (tmp_path / "config.json").write_text(json.dumps(published))
+    settings = lab | {"encoder": str(tmp_path), "encoder_weights": None, "out": tmp_path / "run"}
+    with pytest.raises(TsorError, match="--encoder-mpp"):
+        train(TrainConfig(**settings))
+    result = train(TrainConfig(**settings, encoder_mpp=2.5))
+    encoder = result.card.encoder
+    assert (encoder.patch_px, encoder.mpp, encoder.mean) == (64, 2.5, (0.7, 0.5, 0.6))
+
+    pixels = torch.randint(256, (1, 64, 64, 3))
+    loaded = load_encoder(EncoderWeights(encoder, result.model / "encoder.safetensors"))
+    scaled = (pixels / 255 - torch.tensor(own["mean"])) / torch.tensor(own["std"])
+    expected = network.forward_features(scaled.permute(0, 3, 1, 2))[:, 1:].mean(dim=1)
+    torch.testing.assert_close(loaded(pixels, torch.ones(1, 4, 4))[0], expected, atol=1e-4, rtol=0)
+    (graded,) = grade(GradeConfig(slides=[lab["slides"] / "s1.tiff"], model=result.model))
+    with Slide(lab["slides"] / "s1.tiff") as slide:
+        usual = screen(slide, slide.pixel_size, Grid(1.94, 256))
+    assert graded.tissue_mm2 == pytest.approx(usual.area_mm2, rel=0.03)
+
+    published["model_args"]["checkpoint_path"] = "weights.pt"
+    (tmp_path / "config.json").write_text(json.dumps(published))
+    with pytest.raises(TsorError, match="cannot be used"):
+        train(TrainConfig(**settings, encoder_mpp=2.5, overwrite=True))
+
+
+def test_a_timm_model_is_found_on_the_hub_by_name():
+    config = TrainConfig(slides=".", out=".", encoder=f"hf-hub:timm/{DEFAULT_ENCODER}")
+    card = pretrained_encoder(config, ignore).card
+    assert (card.name, card.patch_px, card.mpp) == ("efficientnet_b1", 240, 1.94)
+    assert card.sha256 == pretrained_encoder(TrainConfig(slides=".", out="."), ignore).card.sha256
+
+
+def test_the_command_that_a_config_shows_gives_that_config(lab, tmp_path, monkeypatch):
+    extra = {"preset": "paper", "epochs": (3, 4, 5), "stain_weight": 0, "loss": "cross-entropy"}
+    config = TrainConfig(
+        **lab, **extra, out=tmp_path / "it's $x", alone=True, columns={"isup": "G g"}
+    )
+    given = []
+    monkeypatch.setattr(
+        "napari_tsor.train", lambda config, _: given.append(config) or 1 / 0, raising=False
+    )
+    CliRunner().invoke(app, shlex.split(config.command())[1:])
+    assert given == [config]
+    with pytest.raises(ValueError, match="paper or best"):
+        TrainConfig(**lab, out=tmp_path, module=2)

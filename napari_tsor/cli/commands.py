@@ -22,9 +22,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.add_typer(crc.app, name="crc")
-
 app.add_typer(training.app)
+app.add_typer(crc.app, name="crc")
 
 
 def main() -> None:

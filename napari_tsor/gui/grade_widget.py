@@ -2,15 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
-    QFrame,
     QLabel,
     QProgressBar,
     QPushButton,
-    QScrollArea,
 )
 
 from napari_tsor.errors import TsorError
@@ -19,7 +17,7 @@ from napari_tsor.gui.attention_panel import AttentionPanel
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.model_picker import ModelPicker
 from napari_tsor.gui.overlays import Overlays
-from napari_tsor.gui.parts import STOP, Text, column, row
+from napari_tsor.gui.parts import DEVICES, STOP, Dock, Text, row
 from napari_tsor.gui.result_panel import ResultPanel
 from napari_tsor.gui.slide_picker import SlidePicker
 from napari_tsor.jobs.demo import Demo
@@ -30,10 +28,8 @@ from napari_tsor.prostate.config import GradeConfig
 if TYPE_CHECKING:
     import napari
 
-_DEVICES = {"Automatic": "auto", "CPU": "cpu", "NVIDIA GPU": "cuda", "Apple GPU": "mps"}
 
-
-class GradeWidget(QScrollArea):
+class GradeWidget(Dock):
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
         self._overlays = Overlays(napari_viewer)
@@ -51,11 +47,11 @@ class GradeWidget(QScrollArea):
         self.result = ResultPanel()
         self.attention = AttentionPanel(napari_viewer)
         self.device = QComboBox()
-        self.device.addItems(list(_DEVICES))
+        self.device.addItems(list(DEVICES))
         self.copy_button = QPushButton("Copy command")
         self.copy_button.setToolTip("Copy the command that repeats this run and saves its results.")
         self._busy_row = row(self.progress, self.cancel_button, stretch=self.progress)
-        content = column(
+        self.set_content(
             self.slide,
             self.model,
             self.grade_button,
@@ -64,16 +60,11 @@ class GradeWidget(QScrollArea):
             self.problem,
             self.result,
             self.attention,
-            row(QLabel("Run on"), self.device, self.copy_button, stretch=self.device),
-            Text("For research use. Not a certified medical device."),
+            footer=(
+                row(QLabel("Run on"), self.device, self.copy_button, stretch=self.device),
+                Text("For research use. Not a certified medical device."),
+            ),
         )
-        content.layout().insertStretch(content.layout().count() - 2, 1)
-        content.layout().setContentsMargins(6, 4, 6, 4)
-        self.setWidget(content)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(340)
 
         self.slide.changed.connect(self._on_slide_changed)
         self.model.changed.connect(self._on_model_changed)
@@ -91,9 +82,6 @@ class GradeWidget(QScrollArea):
         napari_viewer.layers.events.removed.connect(self._on_layer_removed)
         self._on_slide_changed()
         self._warm_up()
-
-    def sizeHint(self) -> QSize:
-        return QSize(360, 720)
 
     def grade(self) -> None:
         path = None if self.slide.layer is None else layers.slide_path(self.slide.layer)
@@ -130,7 +118,7 @@ class GradeWidget(QScrollArea):
         self._on_progress(Progress("Starting"))
 
     def _device(self) -> str:
-        return _DEVICES[self.device.currentText()]
+        return DEVICES[self.device.currentText()]
 
     def _warm_up(self) -> None:
         """Load the model while the user looks at the slide. Grading reports any error."""

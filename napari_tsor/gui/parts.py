@@ -1,11 +1,15 @@
 """Small pieces that the panels share."""
 
+from typing import Any
+
 import numpy as np
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QHBoxLayout, QLabel, QLayout, QScrollArea, QVBoxLayout, QWidget
 
 from napari_tsor.slides.source import Rgb
+
+DEVICES = {"Automatic": "auto", "CPU": "cpu", "NVIDIA GPU": "cuda", "Apple GPU": "mps"}
 
 # Each sets its own background, so it reads the same in both themes.
 BOX = "padding: 5px; border-radius: 3px;"
@@ -31,6 +35,34 @@ class Text(QLabel):
         # Showing a label that has no parent yet would open it as a window.
         if not text or self.parent() is not None:
             self.setVisible(bool(text))
+
+
+class Dock(QScrollArea):
+    """A dock widget that is one column, which scrolls where the screen is short."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(350)
+
+    def set_content(self, *widgets: QWidget, footer: tuple[QWidget, ...] = ()) -> None:
+        content = column(*widgets, *footer)
+        content.layout().insertStretch(len(widgets), 1)
+        content.layout().setContentsMargins(6, 4, 6, 4)
+        self.setWidget(content)
+
+    def sizeHint(self) -> QSize:
+        return QSize(360, 720)
+
+
+def open_dock(viewer: Any, name: str) -> Any:
+    """One of this plugin's widgets, in front. It shares a tab bar with the others."""
+    dock, widget = viewer.window.add_plugin_dock_widget("napari-tsor", name, tabify=True)
+    dock.show()
+    dock.raise_()
+    return widget
 
 
 def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:

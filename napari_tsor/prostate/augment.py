@@ -1,6 +1,7 @@
 """Seeded views of a slide, as another lab might have cut, stained and scanned it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,12 +13,20 @@ from napari_tsor.slides.tissue import Grid
 _DENSITY = -np.log(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
 
 
+def stain_matrices(factors: Any, biases: Any) -> Any:
+    """Equation 3, as (n, 3, 4) affine maps from optical density to the log of the new colour."""
+    mixing = (np.linalg.inv(STAINS) * factors[:, None]) @ STAINS
+    return np.concatenate([-mixing.mT, np.log(255) - (biases @ STAINS)[..., None]], axis=2)
+
+
+def stain_change(random: np.random.Generator, count: int) -> Any:
+    """Each stain's factor is drawn around 1 and its bias around 0."""
+    factors = np.exp(random.uniform(-0.35, 0.2, (count, 1)) + random.uniform(-0.3, 0.3, (count, 3)))
+    return stain_matrices(factors, random.uniform(-0.03, 0.03, (count, 3)))
+
+
 def restain(patch: Rgb, random: np.random.Generator) -> Rgb:
-    """Equation 3, with each stain's factor drawn around 1 and its bias around 0."""
-    factors = np.exp(random.uniform(-0.35, 0.2) + random.uniform(-0.3, 0.3, 3))
-    biases = random.uniform(-0.03, 0.03, 3)
-    mixing = np.linalg.inv(STAINS) @ np.diag(factors) @ STAINS
-    affine = np.column_stack([-mixing.T, np.log(255) - biases @ STAINS])
+    affine = stain_change(random, 1)[0]
     return cv2.convertScaleAbs(cv2.exp(cv2.transform(cv2.LUT(patch, _DENSITY), affine)))
 
 
@@ -53,6 +62,14 @@ class View:
 
     def _random(self, part: int) -> np.random.Generator:
         return np.random.default_rng([int(self.fingerprint, 16), self.number, part])
+
+
+@dataclass(frozen=True)
+class Restained(View):
+    """The whole slide in one other stain, and otherwise as it is."""
+
+    def apply(self, index: int, patch: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
+        return restain(patch, self._random(0)), mask
 
 
 PLAIN = View("0", 0)

@@ -16,6 +16,13 @@ CARD_FILE = "card.json"
 ENCODER_FILE = "encoder.safetensors"
 HEAD_FILE = "head.safetensors"
 
+# Only these: among timm's other arguments are paths to files that it would unpickle.
+Argument = Literal[
+    "img_size", "patch_size", "depth", "embed_dim", "num_heads", "mlp_ratio", "init_values",
+    "reg_tokens", "class_token", "no_embed_class", "global_pool", "dynamic_img_size", "qkv_bias",
+    "qk_norm", "pre_norm", "fc_norm", "window_size",
+]  # fmt: skip
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -23,6 +30,8 @@ class _Part(BaseModel):
 
 class EncoderCard(_Part):
     name: EncoderName
+    arguments: dict[Argument, bool | int | float | str | None] = {}
+    """For timm, where the encoder differs from the architecture of that name."""
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     mpp: float = Field(ge=0.1, le=10)
     patch_px: int = Field(ge=32, le=1024)

@@ -9,7 +9,8 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import get_args
 
-from napari_tsor.errors import SlideError
+from napari_tsor.errors import SlideError, TableError
+from napari_tsor.progress import Listener, ignore
 from napari_tsor.prostate.gleason import GRADES, Gleason
 from napari_tsor.prostate.labels import (
     CONTRADICTORY,
@@ -21,6 +22,7 @@ from napari_tsor.prostate.labels import (
     read_labels,
     slide_key,
 )
+from napari_tsor.prostate.sicap import whole_slides
 from napari_tsor.slides.files import (
     SLIDE_SUFFIXES,
     find_slides,
@@ -30,10 +32,8 @@ from napari_tsor.slides.files import (
 )
 from napari_tsor.tables import quoted
 
-__all__ = ["Case", "Cohort", "Problem", "load_cohort"]
-
 # From the least to the most held out.
-_SPLITS: tuple[Split, ...] = get_args(Split)
+SPLITS: tuple[Split, ...] = get_args(Split)
 _CHANGED_BY_EXCEL = re.compile(r"\d([.,]\d+)?e\+\d+|\d{4}-\d\d-\d\d|\d\d?-[a-z]{3}", re.IGNORECASE)
 
 
@@ -47,6 +47,9 @@ class Case:
     gleason: Gleason | None
     patient: str | None
     split: Split
+    centre: str | None = None
+    group: str = ""
+    """Shared by one patient's slides and one core's sections, once the cohort has been split."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,15 @@ class Cohort:
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     unlabelled: tuple[Path, ...] = ()
     note_rows: tuple[int, ...] = ()
+    folder: Path = Path()
+    """Where the slides and their masks lie."""
+    table: Path = Path()
+    patients: Mapping[str, str] = field(default_factory=dict)
+    """By fingerprint, for the rows that are left out too."""
 
-    def summary(self) -> str:
-        used = "; ".join(f"{role}: {quoted(headers)}" for role, headers in self.columns.items())
-        lines = [f"Columns used - {used}"]
-        for split in _SPLITS:
+    def counts(self) -> str:
+        lines = []
+        for split in SPLITS:
             if counts := Counter(case.isup for case in self.cases if case.split == split):
                 grades = ", ".join(f"ISUP {isup}: {counts[isup]:,}" for isup in GRADES)
                 lines.append(f"Slides in {split}: {counts.total():,} ({grades})")
@@ -69,6 +76,11 @@ class Cohort:
         if kinds := Counter(problem.kind for problem in self.problems):
             reasons = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common())
             lines.append(f"Rows left out: {kinds.total():,} ({reasons})")
+        return "\n".join(lines)
+
+    def summary(self) -> str:
+        used = "; ".join(f"{role}: {quoted(headers)}" for role, headers in self.columns.items())
+        lines = [f"Columns used - {used}", self.counts()]
         if anonymous := sum(case.patient is None for case in self.cases):
             lines.append(f"Slides with no patient id, each taken as one patient: {anonymous:,}")
         if self.note_rows:
@@ -114,18 +126,23 @@ class _Entry:
 
     @property
     def rank(self) -> int:
-        return _SPLITS.index(self.label.split or "train")
+        return SPLITS.index(self.label.split or "train")
 
 
 def load_cohort(
     slides: Path,
-    labels: Path,
+    labels: Path | None,
     columns: LabelColumns = LabelColumns(),  # noqa: B008
+    listener: Listener = ignore,
 ) -> Cohort:
     """Each usable slide once, in the table's order, and one problem for each row left out."""
     if not slides.is_dir():
         raise SlideError(f"{slides} is not a folder. Choose the folder that holds the slides.")
+    labels = labels or own_table(slides)
+    if labels is None:
+        raise TableError(f"{slides} is not PANDA or SICAPv2, so it needs a label table (--labels).")
     table = read_labels(labels, columns)
+    slides = whole_slides(slides, listener)
     folder = _SlideFolder(slides)
     entries = [_Entry(label, label.problem, folder.match(label.slide)) for label in table.labels]
     _identify(entries, folder)
@@ -147,7 +164,23 @@ def load_cohort(
         columns=table.columns,
         unlabelled=tuple(path for path in folder.files if path not in named),
         note_rows=table.note_rows,
+        folder=slides,
+        table=labels,
+        patients={
+            entry.content: id_key(entry.label.patient)
+            for entry in entries
+            if entry.content and entry.label.patient
+        },
     )
+
+
+def own_table(slides: Path) -> Path | None:
+    """The label table of PANDA or SICAPv2, given its folder or its folder of images."""
+    for images, name in (("train_images", "train.csv"), ("images", "wsi_labels.xlsx")):
+        root = slides.absolute().parent if slides.name == images else slides
+        if (root / images).is_dir() and (root / name).is_file():
+            return root / name
+    return None
 
 
 class _SlideFolder:
@@ -261,24 +294,33 @@ def _describe(label: Label) -> str:
     return f"row {label.row}: {quoted([label.slide])}, {grade}{patient}"
 
 
+class Families:
+    """Things that are linked, directly or through others, have the same leader."""
+
+    def __init__(self) -> None:
+        self._above: dict[Hashable, Hashable] = {}
+
+    def join(self, one: Hashable, other: Hashable) -> None:
+        self._above[self.leader(one)] = self.leader(other)
+
+    def leader(self, item: Hashable) -> Hashable:
+        while (above := self._above.get(item, item)) != item:
+            self._above[item] = self._above.get(above, above)
+            item = above
+        return item
+
+
 def _leave_out_leaks(entries: Sequence[_Entry]) -> None:
     """Rows linked by patient or content belong to the most held-out split among them.
 
     A row with a problem of its own still counts: once it is corrected, it will be tested on.
     """
-    leaders: dict[Hashable, Hashable] = {}
-
-    def leader(item: Hashable) -> Hashable:
-        while (above := leaders.get(item, item)) != item:
-            leaders[item] = leaders.get(above, above)
-            item = above
-        return item
-
+    linked = Families()
     for entry in entries:
         if entry.label.patient:
             # A frozenset cannot be mistaken for a slide's identity.
-            leaders[leader(entry.identity)] = leader(frozenset([id_key(entry.label.patient)]))
-    families = [leader(entry.identity) for entry in entries]
+            linked.join(entry.identity, frozenset([id_key(entry.label.patient)]))
+    families = [linked.leader(entry.identity) for entry in entries]
     most_held_out: dict[Hashable, _Entry] = {}
     for family, entry in zip(families, entries, strict=True):
         if entry.rank > most_held_out.setdefault(family, entry).rank:
@@ -308,8 +350,9 @@ def _keep_one(group: Iterable[_Entry]) -> int | None:
 
 def _cases(entries: Sequence[_Entry], root: Path) -> Iterator[Case]:
     names = Counter(slide_name(entry.files[0]) for entry in entries)
-    # One spelling for each patient, so that callers can group by it.
+    # One spelling for each patient and centre, so that callers can group by them.
     patients: dict[str, str] = {}
+    centres: dict[str, str] = {}
     for entry in entries:
         label, path = entry.label, entry.files[0]
         assert entry.content
@@ -318,4 +361,6 @@ def _cases(entries: Sequence[_Entry], root: Path) -> Iterator[Case]:
         name = slide_name(path)
         name = name if names[name] == 1 else path.relative_to(root).as_posix()
         patient = label.patient and patients.setdefault(id_key(label.patient), label.patient)
-        yield Case(name, path, entry.content, label.isup, label.gleason, patient, label.split)
+        centre = label.centre and centres.setdefault(id_key(label.centre), label.centre)
+        grades = (label.isup, label.gleason)
+        yield Case(name, path, entry.content, *grades, patient, label.split, centre)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -15,6 +15,15 @@ from pydantic import (
 )
 
 from napari_tsor.prostate.labels import LabelColumns
+from napari_tsor.prostate.recipes import (
+    FROZEN,
+    RECIPES,
+    Loss,
+    Module,
+    ModuleSettings,
+    Preset,
+    Recipe,
+)
 from napari_tsor.shell import command_line
 from napari_tsor.slides.source import BELIEVABLE_MPP, PixelSize
 
@@ -22,6 +31,15 @@ DEFAULT_ENCODER = "efficientnet_b1.ra4_e3600_r240_in1k"
 
 # No colon or slash: timm would take such a name for an address to fetch from.
 EncoderName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+Epochs = Annotated[int, Field(ge=1, le=1000)]
+
+NEED_A_TRAINED_ENCODER = ("epochs", "batch_size", "learning_rate", "stain_weight", "processes")
+_OF_EVERY_MODULE = ("epochs", "batch_size", "learning_rate")
+SETTINGS_OF = {
+    1: (*_OF_EVERY_MODULE, "top_k", "patches_per_class"),
+    2: (*_OF_EVERY_MODULE, "stain_weight", "patches_per_class"),
+    3: (*_OF_EVERY_MODULE, "top_k", "loss"),
+}
 
 
 class JobConfig(BaseModel):
@@ -32,6 +50,8 @@ class JobConfig(BaseModel):
     force_mpp: bool = False
     """Use `mpp` for every slide, whatever it states."""
     device: str = "auto"
+    full_precision: bool = False
+    """Use fp32 where half precision would be used: on CUDA, and to train on some CPUs."""
     overwrite: bool = False
 
     @field_validator("device")
@@ -61,8 +81,6 @@ class GradeConfig(JobConfig):
     model: Path
     out: Path | None = None
     """Where to write `grades.csv` and the heatmaps; nothing is written without it."""
-    full_precision: bool = False
-    """Keep a CUDA GPU at fp32, as the CPU and MPS always are."""
 
     def command(self) -> str:
         """The command that repeats this run."""
@@ -75,17 +93,105 @@ class GradeConfig(JobConfig):
         return command_line(words)
 
 
-class TrainConfig(JobConfig):
+class CohortConfig(JobConfig):
     slides: Path
-    labels: Path
+    labels: Path | None = None
+    """PANDA's and SICAPv2's own tables are found in `slides` without it."""
     out: Path
-    preset: Literal["quick"] = "quick"
+    columns: LabelColumns = LabelColumns()
+
+
+class TrainConfig(CohortConfig):
+    """A setting that is None is the preset's."""
+
+    preset: Preset = "quick"
+    module: Module | None = None
+    """Run this module alone."""
+    start_from: Path | None = None
+    """Another run that holds the previous module's output; `out` is looked in by default."""
+    alone: bool = False
+    """Ignore the previous module's output."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     name: str | None = None
     """The model's name on screen; that of the `out` folder by default."""
-    encoder: EncoderName = DEFAULT_ENCODER
+    encoder: str = Field(default=DEFAULT_ENCODER, min_length=1)
+    """A timm name, `OWNER/NAME` of a timm model on Hugging Face, or a folder that holds one."""
     encoder_weights: Path | None = None
     """A safetensors file to use in place of a download."""
+    encoder_mpp: float | None = Field(default=None, ge=0.2, le=4)
     views: int | None = Field(default=None, ge=1, le=64)
     """Augmented views of each slide, the plain one included; small cohorts get more by default."""
-    columns: LabelColumns = LabelColumns()
+    top_k: int | None = Field(default=None, ge=1, le=36)
+    patches_per_class: int | None = Field(default=None, ge=2, le=50_000)
+    loss: Loss | None = None
+    epochs: Epochs | tuple[Epochs, Epochs, Epochs] | None = None
+    """One number for all modules, or one for each."""
+    batch_size: int | None = Field(default=None, ge=2, le=1024)
+    learning_rate: float | None = Field(default=None, gt=0, le=0.1)
+    stain_weight: float | None = Field(default=None, ge=0, le=1)
+    processes: int = Field(default=1, ge=1, le=64)
+    """On this computer, each with a GPU of its own."""
+    evaluate: bool = False
+    """Score the finished model on the test slides, into `out/evaluation`."""
+
+    @field_validator("module", *NEED_A_TRAINED_ENCODER)
+    @classmethod
+    def _suits_the_preset(cls, value: object, info: ValidationInfo) -> object:
+        is_frozen = not RECIPES[info.data.get("preset", "paper")].modules
+        allowed = {"module": (1, 3), "processes": (1,)}.get(str(info.field_name), ())
+        if is_frozen and value not in (None, *allowed):
+            raise ValueError("this needs the preset paper or best, since quick trains no encoder")
+        return value
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.preset]
+
+    @property
+    def modules(self) -> tuple[Module, ...]:
+        return (self.module,) if self.module else self.recipe.chain
+
+    def module_settings(self, module: Module) -> ModuleSettings:
+        preset = self.recipe.modules.get(module, FROZEN)
+        given = {name: getattr(self, name) for name in SETTINGS_OF[module]}
+        if isinstance(self.epochs, tuple):
+            given["epochs"] = self.epochs[module - 1]
+        return preset.model_copy(update={k: v for k, v in given.items() if v is not None})
+
+    def deciding_settings(self, module: Module) -> dict[str, Any]:
+        """Those that change a module's result. The device and the team's size may change."""
+        shared = {"preset", "seed", "mpp", "force_mpp", *["views"] * (not self.recipe.modules)}
+        settings = self.module_settings(module).model_dump()
+        return {name: getattr(self, name) for name in sorted(shared)} | settings
+
+    def with_absolute_paths(self) -> Self:
+        paths = {name: value.absolute() for name, value in self if isinstance(value, Path)}
+        if Path(self.encoder, "config.json").is_file():
+            return self.model_copy(update={**paths, "encoder": str(Path(self.encoder).absolute())})
+        return self.model_copy(update=paths)
+
+    def command(self) -> str:
+        """The command that repeats this run."""
+        words = ["tsor", "train"]
+        given = self.with_absolute_paths().model_dump(exclude_defaults=True)
+        given |= {f"{role}_column": name for role, name in given.pop("columns", {}).items()}
+        for name, value in given.items():
+            text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            words += [f"--{name.replace('_', '-')}", *[text] * (value is not True)]
+        return command_line(words)
+
+
+class EvaluateConfig(CohortConfig):
+    models: Sequence[Path] = Field(min_length=1, max_length=7)
+    randomise_stain: bool = False
+    """Give each slide another stain, to see how much the models lean on colour."""
+
+
+class AblationConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    training: TrainConfig
+    """Its `out` gets a run for each variant, and the tables."""
+    external_slides: Path | None = None
+    """A second test set, as SICAPv2 is in the paper."""
+    external_labels: Path | None = None

@@ -1,12 +1,8 @@
 """One encoder pass over a slide's tissue, and the cache that saves training a second one."""
 
 import hashlib
-import os
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +12,7 @@ from numpy.typing import NDArray
 from napari_tsor.progress import Listener, Progress, ignore
 from napari_tsor.prostate.augment import PLAIN, View
 from napari_tsor.prostate.card import EncoderCard
+from napari_tsor.prostate.read_ahead import read_ahead
 from napari_tsor.prostate.runtime.base import Floats, PatchEncoder
 from napari_tsor.prostate.trimming import Window
 from napari_tsor.slides.source import PixelSize, Rgb
@@ -23,9 +20,8 @@ from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import Tissue
 from napari_tsor.storage import atomic, cache_dir
 
-_CACHE_VERSION = 1  # raise it when tissue detection, patches or augmentation change
+_CACHE_VERSION = 2  # raise it when tissue detection, patches or augmentation change
 _SORTED_RUN = 256  # patches; neighbours share tiles, so they are read close in time
-_READERS = min(8, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,7 @@ class Bag:
 
     embeddings: NDArray[np.floating[Any]]
     shares: Floats
+    cells: NDArray[np.int32]
 
 
 def embed(
@@ -50,25 +47,12 @@ def embed(
         patch, mask = view.apply(index, tissue.patch(index), tissue.masks[index])
         return Window.around(mask).cut(patch, mask) if encoder.card.trim else (patch, mask)
 
-    for done, encoded in enumerate(encoder(_read_ahead(read, order))):
+    for done, encoded in enumerate(encoder(read_ahead(read, order))):
         if done == 0:
             embeddings = np.empty((count, len(encoded.embedding)), np.float32)
         embeddings[order[done]] = encoded.embedding
         listener(Progress("Examining tissue", done + 1, count))
-    return Bag(embeddings, tissue.shares)
-
-
-def _read_ahead(
-    read: Callable[[int], tuple[Rgb, Mask]], order: list[int]
-) -> Iterator[tuple[Rgb, Mask]]:
-    with ThreadPoolExecutor(_READERS) as pool:
-        pending: deque[Future[tuple[Rgb, Mask]]] = deque()
-        for index in order:
-            pending.append(pool.submit(read, index))
-            if len(pending) > 2 * _READERS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    return Bag(embeddings, tissue.shares, tissue.cells)
 
 
 class BagCache:
@@ -81,12 +65,12 @@ class BagCache:
     def load(self, view: View, pixel_size: PixelSize) -> Bag | None:
         with suppress(OSError, safetensors.SafetensorError):  # absent or damaged
             stored = safetensors.numpy.load((self._folder / _name(view, pixel_size)).read_bytes())
-            return Bag(stored["embeddings"], stored["shares"])
+            return Bag(**stored)
         return None
 
     def store(self, view: View, pixel_size: PixelSize, bag: Bag) -> Bag:
         """Returns the bag as it will load, so that a cached run trains the same model."""
-        bag = Bag(bag.embeddings.astype(np.float16), bag.shares)
+        bag = replace(bag, embeddings=bag.embeddings.astype(np.float16))
         with atomic(self._folder / _name(view, pixel_size)) as draft:
             draft.write_bytes(safetensors.numpy.save(vars(bag)))
         return bag

@@ -8,6 +8,9 @@ from functools import lru_cache
 GRADES = range(6)
 """0 is a benign slide; 1 to 5 are the ISUP grade groups."""
 
+PATTERNS = (0, 3, 4, 5)
+"""The classes of a patch; 0 is benign."""
+
 _ISUP_OF_PATTERNS = {
     (0, 0): 0,
     (3, 3): 1,
@@ -63,6 +66,10 @@ _SCORE = re.compile(rf"(?:({_TOTAL})=?)?(\d)[+/](\d)(?:=?({_TOTAL})|=(\d+))?")
 def grade_name(isup: int) -> str:
     """The grade as it reads on screen and in reports."""
     return f"Grade group {isup}" if isup else "No carcinoma detected"
+
+
+def pattern_name(pattern: int) -> str:
+    return f"Pattern {pattern}" if pattern else "Benign"
 
 
 # The errors of these parsers complete a sentence that begins with the cell's text.

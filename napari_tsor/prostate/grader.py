@@ -9,6 +9,7 @@ import numpy as np
 from napari_tsor.errors import ModelError, RefusedError, SlideError
 from napari_tsor.progress import Listener, Progress, ignore
 from napari_tsor.prostate.attention import AttentionMap
+from napari_tsor.prostate.augment import PLAIN, View
 from napari_tsor.prostate.card import (
     ENCODER_FILE,
     HEAD_FILE,
@@ -60,7 +61,9 @@ class Grader:
         grader.readout = with_torch.as_slide_readout(readout)
         return grader
 
-    def grade(self, path: Path, config: JobConfig, listener: Listener = ignore) -> SlideResult:
+    def grade(
+        self, path: Path, config: JobConfig, listener: Listener = ignore, view: View = PLAIN
+    ) -> SlideResult:
         """A slide that cannot be read or trusted gives a result with the reason, not an error."""
         notes = tuple(self.card.caveats())
         result = SlideResult(
@@ -76,7 +79,7 @@ class Grader:
             with Slide(path) as slide:
                 result = self._describe(result, slide, config)
                 tissue = screen(slide, result.pixel_size, self.card.encoder.grid, listener)
-                return self._judge(result, tissue, listener)
+                return self._judge(result, tissue, listener, view)
         except RefusedError as error:
             return replace(result, status="refused", reason=str(error))
         except (SlideError, OSError) as error:
@@ -99,12 +102,14 @@ class Grader:
             result, notes=tuple(notes), pixel_size=size, fingerprint=identity, synthetic=synthetic
         )
 
-    def _judge(self, result: SlideResult, tissue: Tissue, listener: Listener) -> SlideResult:
+    def _judge(
+        self, result: SlideResult, tissue: Tissue, listener: Listener, view: View
+    ) -> SlideResult:
         encoder = self.encoder
-        bag = embed(tissue, encoder, listener)
+        bag = embed(tissue, encoder, listener, view)
         if not np.isfinite(bag.embeddings).all():  # fp16 can overflow on unusual pixels
             encoder = open_encoder(self._weights, self._device, half=False)
-            bag = embed(tissue, encoder, listener)
+            bag = embed(tissue, encoder, listener, view)
         logits, attention, distance = self.readout(bag.embeddings, bag.shares)
         if not np.isfinite([*logits, distance]).all():
             raise ModelError(f"The model '{self.card.name}' gives no numbers; train it again.")
@@ -159,12 +164,17 @@ def _doubts_about_grade(card: ModelCard, probabilities: list[float], isup: int) 
     return doubts
 
 
-_warm: dict[tuple[Path, ModelCard, str, bool], Grader] = {}
+_warm: dict[tuple[Path, str, str, bool], Grader] = {}
 
 
 def warm_grader(model: Path, device: str, full_precision: bool, listener: Listener) -> Grader:
     """The grader of the last call, unless the model or the settings have changed since."""
-    key = (model_folder(model).resolve(), read_card(model), device, full_precision)
+    key = (
+        model_folder(model).resolve(),
+        read_card(model).model_dump_json(),
+        device,
+        full_precision,
+    )
     if key not in _warm:
         _warm.clear()
         _warm[key] = Grader(model, device, full_precision=full_precision, listener=listener)

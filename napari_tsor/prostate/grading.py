@@ -9,6 +9,7 @@ from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.grader import warm_grader
 from napari_tsor.prostate.outputs import GradeWriter
 from napari_tsor.prostate.result import SlideResult
+from napari_tsor.prostate.sicap import whole_slides
 from napari_tsor.slides.files import find_slides, is_annotation_mask
 
 
@@ -19,7 +20,7 @@ def grade(config: GradeConfig, listener: Listener = ignore) -> list[SlideResult]
 
 def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[SlideResult]:
     """`grade`, one result at a time, for runs too long to hold in memory."""
-    paths = _slide_files(config.slides)
+    paths = _slide_files(config.slides, listener)
     grader = warm_grader(config.model, config.device, config.full_precision, listener)
     writer = GradeWriter(config.out, overwrite=config.overwrite) if config.out else None
     try:
@@ -34,12 +35,13 @@ def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[Sli
             writer.save()
 
 
-def _slide_files(places: Sequence[Path]) -> list[Path]:
+def _slide_files(places: Sequence[Path], listener: Listener) -> list[Path]:
     paths = []
     for place in places:
         found = [place]
         if place.is_dir():
-            found = [path for path in find_slides(place) if not is_annotation_mask(path)]
+            files = find_slides(whole_slides(place, listener))
+            found = [path for path in files if not is_annotation_mask(path)]
             if not found:
                 raise SlideError(f"There are no slide files in {place}.")
         paths += [path.absolute() for path in found]

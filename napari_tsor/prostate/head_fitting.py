@@ -1,4 +1,4 @@
-"""Fitting the grade head on cached embeddings."""
+"""Fitting the grade head and the pattern head on cached embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.embedding import Bag
-from napari_tsor.prostate.network import GradeHead, Readout, ordinal_loss
+from napari_tsor.prostate.network import GradeHead, Readout, grade_loss
+from napari_tsor.prostate.patterns import (
+    PatternHead,
+    bag_probabilities,
+    pattern_loss,
+    pattern_targets,
+)
+from napari_tsor.prostate.recipes import FROZEN, ModuleSettings
 
 _ATTENTION_SIZE = 16
-_BATCH = 16
 _MIN_STEPS = 400
-_EPOCHS = 12
-_LEARNING_RATE = 2e-3
 _WEIGHT_DECAY = 0.05
 _MAX_BAG = 512
 _REFERENCE_PATCHES = 2048
@@ -32,36 +36,43 @@ class Example:
 
 def steps_for(slides: int) -> int:
     """Fixed in advance: stopping early on held-out slides would flatter their figures."""
-    return max(_MIN_STEPS, _EPOCHS * slides // _BATCH)
+    return max(_MIN_STEPS, FROZEN.epochs * slides // FROZEN.batch_size)
 
 
-def fit_readout(examples: Sequence[Example], seed: int, on_step: Callable[[], None]) -> Readout:
+def fit_readout(
+    examples: Sequence[Example],
+    settings: ModuleSettings,
+    seed: int,
+    on_step: Callable[[float, float], None],
+) -> Readout:
+    """Both heads, on the same batches. `on_step` gets the grade loss and the pattern loss."""
     random = np.random.default_rng(seed)
     reference = _sample_patches(examples, random)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        head = GradeHead(reference.shape[1], _ATTENTION_SIZE)
-    spread = reference.std(dim=0)
-    head.centre.copy_(reference.mean(dim=0))
-    # The floor keeps features that are nearly constant in training from being blown up.
-    head.spread.copy_(spread + 0.5 * spread.mean() + 1e-6)
-    # Starting from even attention and no opinion leaves no random direction in the model.
-    torch.nn.init.zeros_(head.score.weight)
-    torch.nn.init.zeros_(head.ordinal.weight)
+        torch.default_generator.manual_seed(seed)
+        head = GradeHead(reference.shape[1], _ATTENTION_SIZE, settings.loss)
+        readout = Readout(head, PatternHead(reference.shape[1]), reference)
+    head.adapt_to(reference)
+    readout.patterns.adapt_to(reference)
 
     steps = steps_for(len(examples))
-    optimiser = torch.optim.AdamW(head.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
+    optimiser = torch.optim.AdamW(
+        readout.parameters(), FROZEN.learning_rate, weight_decay=_WEIGHT_DECAY
+    )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for _ in range(steps):
-        batch = [examples[index] for index in random.integers(len(examples), size=_BATCH)]
-        embeddings, shares = _padded([_draw_bag(example, random) for example in batch])
+        batch = [examples[i] for i in random.integers(len(examples), size=FROZEN.batch_size)]
+        embeddings, shares = padded([_draw_bag(example, random) for example in batch])
         grades = torch.tensor([example.case.isup for example in batch])
+        targets = torch.tensor([pattern_targets(example.case) for example in batch])
+        found = bag_probabilities(readout.patterns(embeddings), shares, settings.top_k)
+        losses = grade_loss(head(embeddings, shares)[0], grades), pattern_loss(found, targets)
         optimiser.zero_grad()
-        ordinal_loss(head(embeddings, shares)[0], grades).backward()
+        (losses[0] + losses[1]).backward()
         optimiser.step()
         schedule.step()
-        on_step()
-    return Readout(head, reference).eval()
+        on_step(losses[0].item(), losses[1].item())
+    return readout.eval()
 
 
 def _draw_bag(example: Example, random: np.random.Generator) -> Bag:
@@ -69,10 +80,10 @@ def _draw_bag(example: Example, random: np.random.Generator) -> Bag:
     if len(bag.shares) <= _MAX_BAG:
         return bag
     kept = random.choice(len(bag.shares), _MAX_BAG, replace=False)
-    return Bag(bag.embeddings[kept], bag.shares[kept])
+    return Bag(bag.embeddings[kept], bag.shares[kept], bag.cells[kept])
 
 
-def _padded(bags: Sequence[Bag]) -> tuple[Tensor, Tensor]:
+def padded(bags: Sequence[Bag]) -> tuple[Tensor, Tensor]:
     embeddings = pad_sequence([torch.tensor(bag.embeddings) for bag in bags], batch_first=True)
     shares = pad_sequence([torch.tensor(bag.shares) for bag in bags], batch_first=True)
     return embeddings.float(), shares

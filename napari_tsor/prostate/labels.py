@@ -39,6 +39,7 @@ class LabelColumns(BaseModel):
     gleason: str | None = None
     patient: str | None = None
     split: str | None = None
+    centre: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +62,7 @@ class Label:
     patient: str | None
     split: Split | None
     problem: Problem | None
+    centre: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ _USUAL_NAMES = {
     "gleason": "gleason(score|grade|sum|total)?|gs",
     "patient": "(patient|subject|participant|pat|pt)(id|no|nr|num|number|code)|patient|subject|pid",
     "split": "(data|dataset)?(split|partition)|(train(val(idation)?)?|is)?test(set|split)?|holdout",
+    # Not "site", which is where in the prostate a core was taken.
+    "centre": f"(cent(er|re)|(data)?provider|hospital|institution|lab(oratory)?){_ID}",
 }
 _LAST_RESORT_NAMES = {
     "slide": f"id|name|(sample|specimen|biopsy){_ID}",
@@ -320,7 +324,8 @@ class _RowReader:
             isup, gleason = self._grade(row)
         except _RowError as error:
             problem = Problem(slide, error.kind, f"Row {row.number}: {error.reason}.")
-        return Label(row.number, slide, isup, gleason, patient, split, problem)
+        centre = next((cell for _, cell in self._filled(row, "centre")), None)
+        return Label(row.number, slide, isup, gleason, patient, split, problem, centre)
 
     def _split(self, row: Row) -> Split:
         split = self._agreed(row, "split", _parse_split) if self.roles["split"] else "train"

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_tsor.prostate.patterns import PatternHead, Standardised
+from napari_tsor.prostate.recipes import Loss
+
 ORDINAL_OUTPUTS = 5
 NEIGHBOURS = 10
 
@@ -24,14 +27,20 @@ class Encoder(nn.Module):
 
     def forward(self, patches: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """`patches` is uint8 (n, side, side, 3); `masks` is uint8 (n, m, m), 1 on tissue."""
+        features = self.features(patches)
+        return self.pool(features, masks), features
+
+    def features(self, patches: Tensor) -> Tensor:
         pixels = (patches.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
-        features = self._as_map(self.backbone.forward_features(pixels))
+        return self._as_map(self.backbone.forward_features(pixels))
+
+    @staticmethod
+    def pool(features: Tensor, masks: Tensor) -> Tensor:
         # Pooling over tissue alone keeps a patch at the core's edge comparable to a full one.
         cells = (features.shape[2], features.shape[3])
         weights = functional.adaptive_avg_pool2d(masks[:, None].float(), cells).flatten(1)
         weights = weights / weights.sum(dim=1, keepdim=True)
-        embeddings = (features.flatten(2).float() @ weights[..., None]).squeeze(-1)
-        return embeddings, features
+        return (features.flatten(2).float() @ weights[..., None]).squeeze(-1)
 
     def _as_map(self, features: Tensor) -> Tensor:
         if features.ndim == 3:  # a transformer's tokens
@@ -42,27 +51,25 @@ class Encoder(nn.Module):
         return features
 
 
-class GradeHead(nn.Module):
+class GradeHead(Standardised):
     """Tanh attention pooling and the ordinal layer: the paper's equations 9 and 10."""
 
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self, embedding_size: int, attention_size: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(embedding_size))
-        self.register_buffer("spread", torch.ones(embedding_size))
+    def __init__(self, embedding_size: int, attention_size: int, loss: Loss = "ordinal") -> None:
+        super().__init__(embedding_size)
         self.project = nn.Linear(embedding_size, attention_size)
         self.score = nn.Linear(attention_size, 1, bias=False)
-        self.ordinal = nn.Linear(embedding_size, ORDINAL_OUTPUTS)
+        self.ordinal = nn.Linear(embedding_size, ORDINAL_OUTPUTS + (loss == "cross-entropy"))
+        # Starting from even attention and no opinion leaves no random direction in the model.
+        nn.init.zeros_(self.score.weight)
+        nn.init.zeros_(self.ordinal.weight)
 
     def forward(self, embeddings: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of "grade > 0" to "grade > 4", and each patch's attention.
+        """The logits of "grade > 0" to "grade > 4", or of each grade, and each patch's attention.
 
         `embeddings` is (slides, patches, size). `shares` is (slides, patches): how much of each
         patch is tissue, so that slivers count for little, and 0 where a short bag is padded.
         """
-        standard = (embeddings - self.centre) / self.spread
+        standard = self.standardise(embeddings)
         scores = self.score(torch.tanh(self.project(standard))).squeeze(-1)
         attention = torch.softmax(scores + shares.log(), dim=-1)
         pooled = (attention[:, None] @ standard).squeeze(1)
@@ -75,21 +82,42 @@ def ordinal_loss(logits: Tensor, grades: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, targets.to(logits.dtype))
 
 
+def grade_loss(outputs: Tensor, grades: Tensor) -> Tensor:
+    """The loss that suits the head: six outputs are the paper's ablation without ordinal loss."""
+    is_ordinal = outputs.shape[-1] == ORDINAL_OUTPUTS
+    return (ordinal_loss if is_ordinal else functional.cross_entropy)(outputs, grades)
+
+
+def cumulative(outputs: Tensor) -> Tensor:
+    """Either kind of head's outputs as the logits of "grade > 0" to "grade > 4"."""
+    if outputs.shape[-1] == ORDINAL_OUTPUTS:
+        return outputs
+    splits = [
+        outputs[..., k:].logsumexp(dim=-1) - outputs[..., :k].logsumexp(dim=-1)
+        for k in range(1, ORDINAL_OUTPUTS + 1)
+    ]
+    return torch.stack(splits, dim=-1)
+
+
 class Readout(nn.Module):
-    """All that follows the encoder: the grade head, and each patch's distance from training."""
+    """All that follows the encoder: both heads, and each patch's distance from training."""
 
     reference: Tensor
+    temperature: Tensor
 
-    def __init__(self, head: GradeHead, reference: Tensor) -> None:
+    def __init__(self, head: GradeHead, patterns: PatternHead, reference: Tensor) -> None:
         super().__init__()
-        self.head = head
+        self.head, self.patterns = head, patterns
         self.register_buffer("reference", functional.normalize(reference.float(), dim=-1))
+        self.register_buffer("temperature", torch.ones(()))
         self.neighbours = min(NEIGHBOURS, len(reference))
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> "Readout":
-        attention_size, embedding_size = state["head.project.weight"].shape
-        readout = cls(GradeHead(embedding_size, attention_size), state["reference"])
+        attention_size, size = state["head.project.weight"].shape
+        is_ordinal = len(state["head.ordinal.bias"]) == ORDINAL_OUTPUTS
+        head = GradeHead(size, attention_size, "ordinal" if is_ordinal else "cross-entropy")
+        readout = cls(head, PatternHead(size), state["reference"])
         readout.load_state_dict(state)
         return readout.eval()
 
@@ -101,4 +129,5 @@ class Readout(nn.Module):
         distances = (2 - 2 * nearest).clamp(min=1e-12).sqrt()
         # Patches that are mostly glass say little about what kind of tissue this is.
         weights = shares * shares
-        return logits[0], attention[0], (distances * weights).sum() / weights.sum()
+        distance = (distances * weights).sum() / weights.sum()
+        return cumulative(logits[0]) / self.temperature, attention[0], distance

@@ -36,11 +36,11 @@ class GradeWriter:
         self._saved_at = time.monotonic()
 
     def add(self, result: SlideResult) -> None:
-        row = _row(result)
-        self._rows.append(row)
+        cells = row(result)
+        self._rows.append(cells)
         if result.attention is not None:
             with suppress(SlideError):  # the slide has gone since; its grade still stands
-                row["heatmap"] = self._write_heatmap(result)
+                cells["heatmap"] = self._write_heatmap(result)
         if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
             self.save()
 
@@ -63,7 +63,7 @@ class GradeWriter:
         return name
 
 
-def _row(result: SlideResult) -> dict[str, object]:
+def row(result: SlideResult) -> dict[str, object]:
     numbers = {
         "p_cancer": result.p_cancer,
         **{f"p_isup{grade}": p for grade, p in enumerate(result.probabilities or ())},

@@ -1,155 +1,198 @@
 """The training job: from slides and slide-level labels to a model folder."""
 
-import itertools
-import shutil
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from datetime import date
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import safetensors.torch
-
-from napari_tsor import __version__
 from napari_tsor.errors import TsorError
-from napari_tsor.progress import Listener, Notice, Progress, ignore
-from napari_tsor.prostate import validation
-from napari_tsor.prostate.card import (
-    CARD_FILE,
-    ENCODER_FILE,
-    HEAD_FILE,
-    DistanceLimits,
-    ModelCard,
-    TrainingCard,
-    ValidationCard,
-)
-from napari_tsor.prostate.cohort import Case, Problem, load_cohort
-from napari_tsor.prostate.config import TrainConfig
-from napari_tsor.prostate.examples import embed_cases, view_count
-from napari_tsor.prostate.gleason import GRADES
-from napari_tsor.prostate.half_precision import measure_drift
-from napari_tsor.prostate.head_fitting import Example, fit_readout, steps_for
-from napari_tsor.prostate.network import Readout
+from napari_tsor.progress import Listener, Notice, ignore
+from napari_tsor.prostate import finishing, galleries, patch_set
+from napari_tsor.prostate.card import CARD_FILE, ENCODER_FILE, ModelCard, check_files
+from napari_tsor.prostate.cohort import Cohort
+from napari_tsor.prostate.config import EvaluateConfig, TrainConfig
+from napari_tsor.prostate.examples import embed_cases
+from napari_tsor.prostate.gleason import PATTERNS, pattern_name
+from napari_tsor.prostate.head_fitting import Example
+from napari_tsor.prostate.labels import Problem
+from napari_tsor.prostate.learning import modules
+from napari_tsor.prostate.learning.team import Team, is_follower, join_team
+from napari_tsor.prostate.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.planning import Stage, plan_stages
 from napari_tsor.prostate.pretrained import pretrained_encoder
-from napari_tsor.prostate.runtime.devices import choose_device, open_encoder, open_readout
-from napari_tsor.prostate.runtime.with_torch import as_slide_readout
-from napari_tsor.storage import atomic, prepare_output, sha256_of
-from napari_tsor.tables import write_csv
-
-MIN_SLIDES = 6
-MIN_PATIENTS = 3
-LEFT_OUT_FILE = "left-out.csv"
+from napari_tsor.prostate.records import CHECKPOINT_FILE, VIEWS_FILE
+from napari_tsor.prostate.runs import EVALUATION_FOLDER, SPLIT_FILE, Run
+from napari_tsor.prostate.runtime.base import EncoderWeights
+from napari_tsor.prostate.runtime.devices import choose_device, open_encoder
+from napari_tsor.prostate.training_cohort import (
+    require_enough,
+    training_cohort,
+    write_left_out,
+    write_split,
+)
+from napari_tsor.storage import prepare_output, remove_drafts, sha256_of
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    model: Path
-    card: ModelCard
+    """`model` and `card` are None after Module 1 or 2 alone."""
+
+    model: Path | None
+    card: ModelCard | None
     left_out: tuple[Problem, ...]
 
 
-def train(config: TrainConfig, listener: Listener = ignore) -> TrainResult:
-    """Train a grader and write it to `config.out / "model"`. Rows marked `test` are never used."""
-    target = config.out / "model"
-    if target.exists() and not (target / CARD_FILE).is_file():
-        raise TsorError(f"{target} exists and is not a model. Choose another output folder.")
-    cohort = load_cohort(config.slides, config.labels, config.columns)
-    listener(Notice(cohort.report()))
-    cases = [case for case in cohort.cases if case.split != "test"]
-    _require_enough(cases)
+def train(
+    config: TrainConfig, listener: Listener = ignore, *, keep_finished: bool = False
+) -> TrainResult:
+    """Train a grader into `config.out / "model"`. Test slides reach no module.
+
+    A run that was stopped or killed goes on from its last checkpoint. With `keep_finished`, a
+    model that was made from the same slides and settings is returned, and is no error.
+    """
+    return _train(config, listener, config.overwrite or keep_finished, keep_finished)
+
+
+def resume(run: Path, listener: Listener = ignore) -> TrainResult:
+    """Go on with a run, with the settings that it was started with."""
+    if (config := Run(run).config()) is None:
+        raise TsorError(f"{run} is not a training run: it has no run.json.")
+    if Run(run).is_finished():
+        raise TsorError(f"The run in {run} has finished; there is nothing to resume.")
+    return _train(config, listener, replace_model=True, keep_finished=True)
+
+
+def _train(
+    config: TrainConfig, listener: Listener, replace_model: bool, keep_finished: bool
+) -> TrainResult:
+    run = Run(config.out)
+    if is_follower():
+        modules.follow(run.folder, choose_device(config.device))
+        raise SystemExit
+    cohort = training_cohort(config, listener)
     device = choose_device(config.device)
-    prepare_output(target, overwrite=config.overwrite)
-    _list_left_out(config, cohort.problems, listener)
+    if config.evaluate and not any(case.split == "test" for case in cohort.cases):
+        raise TsorError("There is nothing to evaluate on: no row of the table is marked test.")
+    if 3 in config.modules:
+        if run.model.exists() and not (run.model / CARD_FILE).is_file():
+            raise TsorError(f"{run.model} exists and is not a model. Choose another output folder.")
+        prepare_output(run.model, overwrite=replace_model)
+    with run.claim(listener) as report:
+        result = _Training(config, cohort, device, report).run(keep_finished)
+        if config.evaluate and result.model:
+            from napari_tsor.prostate.evaluation.scoring import evaluate
 
-    weights = pretrained_encoder(config.encoder, config.encoder_weights, listener)
-    encoder = open_encoder(weights, device, listener=listener)
-    examples, skipped = embed_cases(cases, config, weights.card, encoder, listener)
-    unusable = [Problem(name, "unusable slide", reason) for name, reason in skipped.items()]
-    left_out = (*cohort.problems, *unusable)
-    if unusable:
-        _list_left_out(config, left_out, listener)
-    _require_enough([example.case for example in examples])
+            shared = config.model_dump(include={"slides", "mpp", "force_mpp", "device"})
+            shared |= {"labels": run.folder / SPLIT_FILE, "out": run.folder / EVALUATION_FOLDER}
+            scoring = EvaluateConfig(models=[result.model], overwrite=True, **shared)
+            report(Notice(evaluate(scoring, report).summary()))
+    return result
 
-    plan = validation.plan_validation([example.case for example in examples], config.seed)
-    readout, figures, limits = _fit_and_validate(examples, plan, config.seed, listener)
-    drift = measure_drift(examples, config, weights, as_slide_readout(readout), device, listener)
-    fitted = [examples[index].case for index in plan.final]
 
-    listener(Progress("Saving the model"))
-    with atomic(target) as draft:
-        draft.mkdir()
-        shutil.copyfile(weights.file, draft / ENCODER_FILE)
-        (draft / HEAD_FILE).write_bytes(safetensors.torch.save(readout.state_dict()))
-        card = ModelCard(
-            name=config.name or config.out.resolve().name,
-            created=date.today(),
-            created_with=f"napari-tsor {__version__}",
-            synthetic=any(example.synthetic for example in examples),
-            encoder=weights.card,
-            head_sha256=sha256_of(draft / HEAD_FILE),
-            training=TrainingCard(
-                preset=config.preset,
-                seed=config.seed,
-                views=view_count(config, len(cases)),
-                labels=config.labels.name,
-                patients=len(set(map(validation.patient_of, fitted))),
-                slides_per_grade=[sum(case.isup == grade for case in fitted) for grade in GRADES],  # type: ignore[arg-type]
-                fingerprints=tuple(sorted(example.case.fingerprint for example in examples)),
-            ),
-            validation=figures,
-            distance_limits=limits,
-            half_precision_drift=drift,
+class _Training:
+    def __init__(
+        self, config: TrainConfig, cohort: Cohort, device: str, listener: Listener
+    ) -> None:
+        self.config, self.device, self.listener = config, device, listener
+        self.cases = [case for case in cohort.cases if case.split != "test"]
+        self.left_out = cohort.problems
+        self.published = pretrained_encoder(config, listener)
+        self.stages = plan_stages(config, cohort.cases, self.published.card, listener)
+        Run(config.out).save_config(config)
+        write_split(config, cohort)
+        write_left_out(config, self.left_out, listener)
+
+    def run(self, keep_finished: bool) -> TrainResult:
+        config = self.config
+        processes = config.processes if config.recipe.modules else 1
+        with join_team(self.device, processes, config.out) as team:
+            for stage in self.stages:
+                if config.recipe.modules and not (stage.folder / ENCODER_FILE).exists():
+                    self._train_encoder(stage, team)
+                if stage.module == 1 and not stage.record.finished:
+                    self._label_patches(stage)
+                if stage.module < 3:
+                    self._close(stage)
+            team.announce(0)
+        last = self.stages[-1]
+        if last.module < 3:
+            return TrainResult(None, None, self.left_out)
+        if keep_finished and last.record.finished and (kept := Run(config.out).model).exists():
+            return TrainResult(kept, check_files(kept), self.left_out)
+        weights, examples, heads = self._fit_heads(last)
+        last.record.confusion = heads.confusion
+        model, card = finishing.write_model(
+            examples, config, weights, heads, last.record.seen, self.device, self.listener
         )
-        (draft / CARD_FILE).write_bytes(card.model_dump_json(indent=2).encode())
-    # While torch is loaded anyway, so that the first grading starts as quickly as later ones.
-    open_readout(target / HEAD_FILE, card.head_sha256, device)
-    return TrainResult(target, card, left_out)
+        self._close(last)
+        return TrainResult(model, card, self.left_out)
 
+    def _train_encoder(self, stage: Stage, team: Team) -> None:
+        slides, unusable = cut_cases(self.cases, self.config, self.published.card, self.listener)
+        self._leave_out(unusable)
+        places = None
+        if stage.module == 2 and stage.source:
+            places = patch_set.read_patch_places(stage.source)
+        job = module_job(stage.module, self.config, self._first_weights(stage), slides, places)
+        if stage.module == 2:
+            galleries.save_picture(stage.folder / VIEWS_FILE, galleries.view_preview(job))
+        remove_drafts(stage.folder)
+        stage.record = modules.lead(job, stage.record, stage.folder, team, self.listener)
 
-def _require_enough(cases: Sequence[Case]) -> None:
-    training = [case for case in cases if case.split == "train"]
-    patients = len(set(map(validation.patient_of, training)))
-    grades = len({case.isup for case in training})
-    if len(training) < MIN_SLIDES or patients < MIN_PATIENTS or grades < 2:
-        raise TsorError(
-            f"Training needs at least {MIN_SLIDES} usable slides, {MIN_PATIENTS} patients and 2 "
-            f"different grades. Found: slides {len(training)}, patients {patients}, grades "
-            f"{grades}."
-        )
+    def _label_patches(self, stage: Stage) -> None:
+        weights, examples, heads = self._fit_heads(stage)
+        settings = self.config.module_settings(1)
+        training = [example for example in examples if example.case.split == "train"]
+        labelled = patch_set.pseudo_label(training, heads.readout.patterns)
+        chosen = patch_set.balance(labelled, settings.patches_per_class)
+        patch_set.write_patch_set(stage.folder, chosen, heads.readout.patterns)
+        cases = {case.fingerprint: case for case in self.cases}
+        grid = weights.card.grid
+        galleries.write_pattern_galleries(stage.folder, chosen, cases, self.config, grid)
+        counts = Counter(patch.pattern for patch in chosen)
+        stage.record.patch_counts = {pattern: counts[pattern] for pattern in PATTERNS}
+        listed = ", ".join(f"{pattern_name(p).lower()}: {counts[p]:,}" for p in PATTERNS)
+        f1 = f"Validation F1 for the patterns on a slide: {heads.pattern_f1:.2f}."
+        self.listener(Notice(f"Module 1 chose these patches: {listed}. {f1}"))
 
+    def _fit_heads(self, stage: Stage) -> tuple[EncoderWeights, list[Example], finishing.Heads]:
+        """On the stage's final encoder, and on patches exactly as grading sees them."""
+        config, listener = self.config, self.listener
+        is_trained = bool(config.recipe.modules)
+        weights = self._weights_in(stage.folder) if is_trained else self._first_weights(stage)
+        encoder = open_encoder(weights, self.device, listener=listener)
+        only_plain = config.model_copy(update={"views": 1})
+        views = only_plain if is_trained and stage.module == 1 else config
+        examples, unusable = embed_cases(self.cases, views, weights.card, encoder, listener)
+        self._leave_out(unusable)
+        return weights, examples, finishing.fit_heads(examples, config, stage, listener)
 
-def _list_left_out(config: TrainConfig, problems: Sequence[Problem], listener: Listener) -> None:
-    rows = [{**asdict(problem), "format_version": 1} for problem in problems]
-    write_csv(config.out / LEFT_OUT_FILE, ["slide", "kind", "detail", "format_version"], rows)
-    if problems:
-        listener(Notice(f"All that is left out is listed in {config.out / LEFT_OUT_FILE}."))
+    def _first_weights(self, stage: Stage) -> EncoderWeights:
+        if stage.module == 3 and stage.source:
+            return self._weights_in(stage.source)
+        return self.published
 
+    def _weights_in(self, folder: Path) -> EncoderWeights:
+        file = (folder / ENCODER_FILE).absolute()
+        card = self.published.card.model_copy(update={"sha256": sha256_of(file)})
+        return EncoderWeights(card, file)
 
-def _fit_and_validate(
-    examples: Sequence[Example], plan: validation.Plan, seed: int, listener: Listener
-) -> tuple[Readout, ValidationCard, DistanceLimits]:
-    subsets = {tuple(fitted) for fitted, _ in plan.rounds} | {tuple(plan.final)}
-    total = sum(steps_for(len(subset)) for subset in subsets)
-    steps = itertools.count(1)
-    readouts = {
-        subset: fit_readout(
-            [examples[index] for index in subset],
-            seed,
-            lambda: listener(Progress("Training the grader", next(steps), total)),
-        )
-        for subset in sorted(subsets)
-    }
-    outputs, grades = [], []
-    for fitted, held_out in plan.rounds:
-        read = as_slide_readout(readouts[tuple(fitted)])
-        for example in (examples[index] for index in held_out):
-            outputs.append(read(example.views[0].embeddings, example.views[0].shares))
-            grades.append(example.case.isup)
-    logits, truth = np.stack([output[0] for output in outputs]), np.array(grades)
+    def _leave_out(self, unusable: Sequence[Problem]) -> None:
+        if not unusable:
+            return
+        names = {problem.slide for problem in unusable}
+        unseen = {case.fingerprint for case in self.cases if case.name in names}
+        self.cases = [case for case in self.cases if case.name not in names]
+        for stage in self.stages:
+            stage.record.seen = sorted(set(stage.record.seen) - unseen | set(stage.inherited))
+        self.left_out = (*self.left_out, *unusable)
+        write_left_out(self.config, self.left_out, self.listener)
+        require_enough(self.cases)
+        if self.config.recipe.modules and all(case.split == "train" for case in self.cases):
+            raise TsorError("None of the validation slides can be used.")
 
-    readout = readouts[tuple(plan.final)]
-    temperature = validation.temperature(logits, truth)
-    for parameter in readout.head.ordinal.parameters():
-        parameter.data /= temperature
-    limits = validation.distance_limits([output[2] for output in outputs])
-    return readout, validation.figures(plan.method, logits, truth), limits
+    @staticmethod
+    def _close(stage: Stage) -> None:
+        stage.record.finished = True
+        stage.record.save(stage.folder)
+        (stage.folder / CHECKPOINT_FILE).unlink(missing_ok=True)

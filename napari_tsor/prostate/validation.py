@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, confusion_matrix, roc_auc_score
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from napari_tsor.prostate.card import DistanceLimits, ValidationCard
@@ -16,8 +16,8 @@ from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.prostate.network import ordinal_loss
 from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
 from napari_tsor.prostate.runtime.base import Floats
+from napari_tsor.prostate.splits import MIN_VALIDATION_SLIDES
 
-MIN_VALIDATION_SLIDES = 10
 _FOLDS = 5
 _ONE_FOLD_FROM = 2000  # slides; a fifth of that many is validation enough
 
@@ -31,19 +31,16 @@ class Plan:
     rounds: list[tuple[list[int], list[int]]]
 
 
-def patient_of(case: Case) -> str:
-    return f"patient {case.patient}" if case.patient else f"slide {case.fingerprint}"
-
-
-def plan_validation(cases: Sequence[Case], seed: int) -> Plan:
-    """Use the table's validation rows, or else cross-validate with each patient on one side."""
+def plan_validation(cases: Sequence[Case], seed: int, *, encoder_is_trained: bool = False) -> Plan:
+    """Use the validation slides, or else cross-validate with each patient on one side."""
     train = [index for index, case in enumerate(cases) if case.split == "train"]
     marked = [index for index, case in enumerate(cases) if case.split == "validation"]
-    if len(marked) >= MIN_VALIDATION_SLIDES:
-        return Plan("the table's validation rows", train, [(train, marked)])
+    # Folds would be no test of an encoder that has learned from all of them.
+    if encoder_is_trained or len(marked) >= MIN_VALIDATION_SLIDES:
+        return Plan("the validation split", train, [(train, marked)])
 
     grades = [cases[index].isup for index in train]
-    patients = [patient_of(cases[index]) for index in train]
+    patients = [cases[index].group for index in train]
     count = min(_FOLDS, len(set(patients)))
     splitter = StratifiedGroupKFold if np.bincount(grades).max() >= count else GroupKFold
     with warnings.catch_warnings(action="ignore"):  # a rare grade cannot be in every fold
@@ -71,6 +68,11 @@ def figures(method: str, logits: Floats, truth: NDArray[np.int64]) -> Validation
         accuracy=float(np.mean(predicted == truth)),
         detection_auc=auc,
     )
+
+
+def confusion(logits: Floats, truth: NDArray[np.int64]) -> list[list[int]]:
+    predicted = most_likely_grade(grade_probabilities(logits))
+    return confusion_matrix(truth, predicted, labels=list(GRADES)).tolist()
 
 
 def temperature(logits: Floats, truth: NDArray[np.int64]) -> float:

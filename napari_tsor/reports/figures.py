@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from napari_tsor.storage import atomic
 
@@ -25,7 +26,7 @@ def style(text: str = "black", background: str = "white", points: float = 10) ->
         **dict.fromkeys((*in_text_colour, "ytick.color"), text),
         **dict.fromkeys(("figure.facecolor", "axes.facecolor", "savefig.facecolor"), background),
         **dict.fromkeys(("axes.spines.top", "axes.spines.right", "legend.frameon"), False),
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
         "axes.titlesize": "medium",
         "font.size": points,
         "text.parse_math": False,  # a name with dollar signs stays a name

@@ -15,7 +15,8 @@ from napari_tsor.slides.stain import Colour, Mask, find_regions
 MASK_SIDE = 64
 """Mask pixels along one side of a patch."""
 
-_BLOCK = 16  # patches along one side of the area that is examined at a time
+_DETECTION_MPP = 7.76  # the colour and texture rules are made for this
+_BLOCK_PX = 1024  # one side of the area that is examined at a time
 
 
 @dataclass(frozen=True)
@@ -80,26 +81,28 @@ def find_tissue(
 ) -> Tissue:
     rows = math.ceil((slide.height * pixel_size.y + grid.shift_um[1]) / grid.patch_um)
     columns = math.ceil((slide.width * pixel_size.x + grid.shift_um[0]) / grid.patch_um)
-    mask_mpp = grid.patch_um / MASK_SIDE
+    side = max(1, round(grid.patch_um / _DETECTION_MPP))
+    block, margin = max(1, _BLOCK_PX // side), math.ceil(MASK_SIDE / side)
+    mask_mpp = grid.patch_um / side
     step = (mask_mpp / pixel_size.x, mask_mpp / pixel_size.y)
-    blocks = [(top, left) for top in range(0, rows, _BLOCK) for left in range(0, columns, _BLOCK)]
+    blocks = [(top, left) for top in range(0, rows, block) for left in range(0, columns, block)]
     cells: list[tuple[int, int]] = []
     masks: list[Mask] = []
     marks: dict[int, Mask] = {}
     counts = np.zeros(4)
     for done, (top, left) in enumerate(blocks):
         listener(Progress("Finding tissue", done, len(blocks)))
-        # One patch of margin hides the seams between blocks.
-        above, below = max(0, top - 1), min(rows, top + _BLOCK + 1)
-        before, after = max(0, left - 1), min(columns, left + _BLOCK + 1)
-        size = ((after - before) * MASK_SIDE, (below - above) * MASK_SIDE)
+        # The margin hides the seams between blocks.
+        above, below = max(0, top - margin), min(rows, top + block + margin)
+        before, after = max(0, left - margin), min(columns, left + block + margin)
+        size = ((after - before) * side, (below - above) * side)
         picture = slide.read_scaled(*_corner(grid, pixel_size, above, before), step, size)
         if picture.min() >= min(glass) - 4:
             continue
         regions = find_regions(picture, glass)
-        own = np.s_[top - above : top - above + _BLOCK, left - before : left - before + _BLOCK]
+        own = np.s_[top - above : top - above + block, left - before : left - before + block]
         parts = [
-            _by_patch(mask)[own]
+            _by_patch(mask, side)[own]
             for mask in (regions.tissue, regions.marks, regions.hidden, regions.eosin)
         ]
         counts += [np.count_nonzero(part) for part in parts]
@@ -108,9 +111,9 @@ def find_tissue(
         holds_tissue = tissue[..., 1:-1, 1:-1].any(axis=(2, 3))
         for row, column in np.argwhere(holds_tissue):
             if marked[row, column].any():
-                marks[len(cells)] = marked[row, column].copy()
+                marks[len(cells)] = _as_patch_mask(marked[row, column])
             cells.append((top + row, left + column))
-            masks.append(tissue[row, column].copy())
+            masks.append(_as_patch_mask(tissue[row, column]))
     return Tissue(
         slide,
         pixel_size,
@@ -131,6 +134,10 @@ def _corner(grid: Grid, pixel_size: PixelSize, row: int, column: int) -> tuple[f
     )
 
 
-def _by_patch(mask: Mask) -> Mask:
-    rows, columns = (length // MASK_SIDE for length in mask.shape)
-    return mask.reshape(rows, MASK_SIDE, columns, MASK_SIDE).swapaxes(1, 2)
+def _by_patch(mask: Mask, side: int) -> Mask:
+    rows, columns = (length // side for length in mask.shape)
+    return mask.reshape(rows, side, columns, side).swapaxes(1, 2)
+
+
+def _as_patch_mask(mask: Mask) -> Mask:
+    return cv2.resize(255 * mask.view(np.uint8), (MASK_SIDE,) * 2, interpolation=cv2.INTER_AREA) > 0

@@ -25,7 +25,7 @@ from napari_tsor.storage import atomic, cache_dir, sha256_of
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
-_GRAPH_VERSION = 1  # raise it when network.py changes what is computed
+_GRAPH_VERSION = 2  # raise it when network.py changes what is computed
 # Left to itself OpenVINO picks bf16, which moves probabilities by more than the 0.02 allowed.
 _FP32 = {"INFERENCE_PRECISION_HINT": "f32"}
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -27,12 +28,34 @@ def load_encoder(weights: EncoderWeights) -> Encoder:
             pretrained=True,
             pretrained_cfg_overlay={"file": str(weights.file), "custom_load": False},
             num_classes=0,
+            **{**_implied_arguments(weights.file), **weights.card.arguments},
         )
-    except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
+    except (
+        RuntimeError,
+        KeyError,
+        TypeError,
+        AssertionError,
+        safetensors.SafetensorError,
+    ) as error:
         raise ModelError(
             f"{weights.file} does not hold weights for {weights.card.name} ({str(error)[:200]})."
         ) from error
     return Encoder(backbone, weights.card.mean, weights.card.std).eval()
+
+
+def _implied_arguments(file: Path) -> dict[Any, Any]:
+    """Some pathology transformers leave these two out of their published configuration."""
+    from timm.layers import SwiGLUPacked
+
+    with safetensors.safe_open(file, "pt") as stored:
+        shapes = {key: stored.get_slice(key).get_shape() for key in stored.keys()}  # noqa: SIM118
+    arguments: dict[str, Any] = {}
+    if "blocks.0.ls1.gamma" in shapes:
+        arguments["init_values"] = 1e-5
+    widen, narrow = (shapes.get(f"blocks.0.mlp.{name}.weight") for name in ("fc1", "fc2"))
+    if "pos_embed" in shapes and widen and narrow and widen[0] == 2 * narrow[1]:
+        arguments |= {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+    return arguments
 
 
 def load_readout(file: Path) -> Readout:

@@ -1,0 +1,11 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+from typer import Option
+
+Mpp = Annotated[float | None, Option(help="Microns per pixel of slides that state none.")]
+ForceMpp = Annotated[bool, Option("--force-mpp", help="Use --mpp whatever a slide states.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+FullPrecision = Annotated[bool, Option("--full-precision", help="Use fp32 throughout.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]

@@ -1,0 +1,1 @@
+"""The dock widgets that train the three modules and evaluate a model."""

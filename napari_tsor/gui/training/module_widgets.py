@@ -1,0 +1,303 @@
+"""The dock widgets of Modules 1, 2 and 3."""
+
+import json
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import ValidationError
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication, QPushButton
+
+from napari_tsor.errors import TsorError
+from napari_tsor.gui.job_runner import JobRunner
+from napari_tsor.gui.parts import GOOD, STOP, Dock, Text, open_dock, pixmap, row
+from napari_tsor.gui.plot import Plot
+from napari_tsor.gui.training.form import COLUMNS, Field, Form
+from napari_tsor.gui.training.monitor import Monitor, duration
+from napari_tsor.gui.training.outcomes import (
+    ModelSummary,
+    Outcome,
+    PatternGallery,
+    ViewPreview,
+    curves,
+)
+from napari_tsor.jobs.preview import Forecast
+from napari_tsor.prostate.config import NEED_A_TRAINED_ENCODER, SETTINGS_OF, TrainConfig
+from napari_tsor.prostate.recipes import FROZEN, MODULE_NAMES, RECIPES, Module
+from napari_tsor.prostate.records import RECORD_FILE, module_folder, read_record
+from napari_tsor.prostate.runs import EVALUATION_FOLDER, SPLIT_FILE, Run
+from napari_tsor.storage import atomic, data_dir
+
+if TYPE_CHECKING:
+    import napari
+
+_PRESETS = {
+    "quick": "Quick: minutes, on any computer",
+    "best": "Best: wants a GPU",
+    "paper": "Paper: as published, wants a GPU",
+}
+_SHARED = ("seed", "encoder", "encoder_weights", "encoder_mpp", "mpp", "force_mpp", "device")
+_SETTLE_MS = 600
+
+
+def dock_name(module: Module) -> str:
+    return f"Module {module}: {MODULE_NAMES[module]}"
+
+
+class ModuleWidget(Dock):
+    module: ClassVar[Module]
+    about: ClassVar[str]
+    presets: ClassVar[tuple[str, ...]]
+    outcome_type: ClassVar[Any]
+
+    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+        super().__init__()
+        self._viewer = napari_viewer
+        self._record_state: object = None
+        self.form = self._new_form()
+        self.summary, self.estimate, self.problem = Text(), Text(), Text(style=STOP)
+        self.download_button = QPushButton("Download the encoder and estimate the time")
+        self.start_button = QPushButton("Start")
+        self.start_button.setStyleSheet("font-weight: bold; padding: 6px;")
+        self.copy_button = QPushButton("Copy command")
+        self._start_row = row(self.start_button, self.copy_button, stretch=self.start_button)
+        self.monitor = Monitor(self.form.in_its_words)
+        self.done = Text(style=GOOD)
+        self.next_button = QPushButton(f"Go on to Module {self.module + 1}")
+        self.curves = Plot(napari_viewer, 230)
+        self.outcome: Outcome = self.outcome_type(napari_viewer)
+        self.set_content(
+            *(Text(self.about), self.form, self.summary, self.estimate, self.download_button),
+            *(self.problem, self._start_row, self.monitor, self.done, self.next_button),
+            *(self.outcome, self.curves),
+        )
+
+        self.summarising, self.forecasting = JobRunner(self), JobRunner(self)
+        self.summarising.finished.connect(self._on_summary)
+        self.summarising.progressed.connect(lambda step: self.summary.say(f"{step.stage}…"))
+        self.summarising.failed.connect(self._on_failure)
+        self.forecasting.finished.connect(self._on_forecast)
+        self.forecasting.failed.connect(self._on_failure)
+        self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS, timeout=self._preview)
+        self.form.changed.connect(self._on_change)
+        self.monitor.polled.connect(self._on_poll)
+        self.start_button.clicked.connect(self.start)
+        self.copy_button.clicked.connect(self._copy_command)
+        self.download_button.clicked.connect(lambda: self._forecast(download=True))
+        self.next_button.clicked.connect(self._go_on)
+        self.open_run(_last_run())
+
+    def open_run(self, folder: Path | None) -> None:
+        self.form.show_values({"out": folder})
+        self._on_change("out")
+
+    def config(self) -> TrainConfig:
+        values = self.form.values()
+        alone = not values.pop("continues", False) and self._has_previous()
+        return TrainConfig(**values, module=self.module, alone=alone)
+
+    def start(self) -> None:
+        try:
+            config = self.config()
+            self._end_preview()
+            self.monitor.start(config)
+        except (ValidationError, TsorError) as error:
+            self.problem.say(self.form.in_its_words(error))
+            return
+        self.problem.say("")
+        self.form.show_values({"overwrite": False})
+        with suppress(OSError), atomic(_last_run_file()) as draft:
+            draft.write_text(json.dumps({"format_version": 1, "run": str(config.out)}))
+
+    def _new_form(self) -> Form:
+        before = {2: "Module 1's patches", 3: "Module 2's encoder"}.get(self.module)
+        own = {
+            "preset": Field("Preset", {_PRESETS[name]: name for name in self.presets}),
+            "continues": Field(f"Start from {before}", "tick"),
+        }
+        basic = ["slides", "labels", "out", "preset", *["continues"] * bool(before)]
+        advanced = [
+            *["name", "views"] * (self.module == 3),
+            *["start_from"] * bool(before),
+            *(*SETTINGS_OF[self.module], *_SHARED, "processes", "full_precision"),
+            *(*COLUMNS, "overwrite"),
+        ]
+        return Form(basic, advanced, own)
+
+    def _on_change(self, name: str) -> None:
+        self.problem.say("")
+        if name == "out":
+            self._show_settings_of(self.form.value("out"))
+        if name in ("out", "start_from"):
+            self.form.show_values({"continues": self._has_previous()})
+        preset = RECIPES[self.form.value("preset")].modules.get(self.module)
+        usual = {n: f.default for n, f in TrainConfig.model_fields.items()} | dict(preset or FROZEN)
+        for setting, field in self.form.inputs.items():
+            if setting in NEED_A_TRAINED_ENCODER:
+                field.enabled = preset is not None
+            if hasattr(field.native, "setPlaceholderText") and usual.get(setting) is not None:
+                field.native.setPlaceholderText(str(usual[setting]))
+        self._end_preview(keep_workers=True)
+        self._settle.start()
+        self.monitor.attach(self.form.value("out"))
+
+    def _show_settings_of(self, folder: Path | None) -> None:
+        try:
+            stored = Run(folder).config() if folder else None
+        except TsorError as error:
+            self.problem.say(str(error))
+            return
+        if stored:
+            values = dict.fromkeys(self.form.inputs.keys() - {"out"}) | {"preset": stored.preset}
+            values |= stored.model_dump(exclude_defaults=True, exclude={"out"})
+            if isinstance(stored.epochs, tuple):
+                values["epochs"] = stored.epochs[self.module - 1]
+            if self.module not in stored.modules:  # another module's numbers would be wrong here
+                values |= dict.fromkeys([*SETTINGS_OF[self.module], "start_from"])
+            self.form.show_values(values)
+
+    def _has_previous(self) -> bool:
+        run = self.module > 1 and (self.form.value("start_from") or self.form.value("out"))
+        with suppress(TsorError):
+            record = read_record(module_folder(run, self.module - 1)) if run else None
+            return bool(record and record.finished)
+        return False
+
+    def _preview(self) -> None:
+        if self.form.value("slides") is None or self.monitor.is_running or self.done.text():
+            return
+        try:
+            self.summarising.start("napari_tsor.jobs.preview:summarise_cohort", self._draft())
+            self.summary.say("Reading the labels…")
+        except ValidationError as error:
+            self.problem.say(self.form.in_its_words(error))
+
+    def _draft(self) -> TrainConfig:
+        """The settings before a folder to save in has been chosen."""
+        values = {k: v for k, v in self.form.values().items() if k != "continues"}
+        return TrainConfig(**{"out": Path(), **values}, module=self.module)
+
+    def _on_summary(self, text: str) -> None:
+        self.summary.say(self.form.in_its_words(text))
+        self._forecast(download=False)
+
+    def _forecast(self, *, download: bool) -> None:
+        self.download_button.hide()
+        self.estimate.say("Estimating the time…")
+        self.forecasting.start("napari_tsor.jobs.preview:forecast", self._draft(), download)
+
+    def _on_forecast(self, forecast: Forecast | None) -> None:
+        self.forecasting.worker.close()  # it holds memory, on the GPU too, that training needs
+        self.download_button.setVisible(forecast is None)
+        if forecast is None:
+            self.estimate.say("Starting downloads the encoder from huggingface.co, once.")
+            return
+        where = "the CPU" if forecast.device == "cpu" else "the GPU"
+        self.estimate.say(f"Estimated time on {where}: {duration(forecast.seconds)}.")
+        if isinstance(self.outcome, ViewPreview) and forecast.views is not None:
+            self.outcome.show_views(pixmap(forecast.views))
+
+    def _on_failure(self, message: str) -> None:
+        self._end_preview()
+        self.problem.say(self.form.in_its_words(message))
+
+    def _end_preview(self, *, keep_workers: bool = False) -> None:
+        self._settle.stop()
+        for runner in (self.summarising, self.forecasting):
+            runner.cancel()
+            if not keep_workers:
+                runner.worker.close()
+        self.summary.say("")
+        self.estimate.say("")
+        self.download_button.hide()
+
+    def _on_poll(self) -> None:
+        is_running = self.monitor.is_running
+        self._start_row.setVisible(not is_running)
+        for name, field in self.form.inputs.items():
+            if name == "continues":
+                field.enabled = self._has_previous() and not is_running
+            elif name != "out" and name not in NEED_A_TRAINED_ENCODER:
+                field.enabled = not is_running
+        folder = module_folder(self.monitor.run.folder, self.module) if self.monitor.run else None
+        state: object = folder
+        with suppress(OSError):
+            state = folder and (folder, (folder / RECORD_FILE).stat().st_mtime_ns)
+        if (state, is_running) != self._record_state:
+            self._record_state = (state, is_running)
+            try:
+                self._show_record(folder)
+            except TsorError as error:
+                self.problem.say(str(error))
+
+    def _show_record(self, folder: Path | None) -> None:
+        record = read_record(folder) if folder else None
+        is_done = bool(record and record.finished)
+        self.done.say(f"Module {self.module} has finished." * is_done)
+        self.next_button.setVisible(is_done and self.module < 3)
+        self.curves.setVisible(bool(record and record.losses))
+        if record and record.losses:
+            self.curves.show_figure(partial(curves, record=record))
+        self.outcome.show_record(record, folder or Path())
+
+    def _go_on(self) -> None:
+        following = dock_name(2 if self.module == 1 else 3)
+        open_dock(self._viewer, following).open_run(self.form.value("out"))
+
+    def _copy_command(self) -> None:
+        try:
+            QApplication.clipboard().setText(self.config().command())
+        except ValidationError as error:
+            self.problem.say(self.form.in_its_words(error))
+
+
+class PatchLabelWidget(ModuleWidget):
+    module = 1
+    about = (
+        "Learns Gleason patterns from the slides' scores, and picks a balanced set of patches for "
+        "Module 2. If you only want a grader, Module 3 is enough."
+    )
+    presets = ("paper", "best", "quick")
+    outcome_type = PatternGallery
+
+
+class PretrainWidget(ModuleWidget):
+    module = 2
+    about = "Teaches the encoder what prostate tissue looks like, whatever its stain."
+    presets = ("paper", "best")
+    outcome_type = ViewPreview
+
+
+class GraderWidget(ModuleWidget):
+    module = 3
+    about = "Trains a model that grades biopsies, from slides and a table of their grades."
+    presets = ("quick", "best", "paper")
+    outcome_type = ModelSummary
+    outcome: ModelSummary
+
+    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+        super().__init__(napari_viewer)
+        self.outcome.use_button.clicked.connect(self._use_model)
+        self.outcome.evaluate_button.clicked.connect(self._evaluate)
+
+    def _use_model(self) -> None:
+        open_dock(self._viewer, "Grade biopsy").model.choose(Run(self.form.value("out")).model)
+
+    def _evaluate(self) -> None:
+        run = self.form.value("out")
+        shared = {name: self.form.value(name) for name in ("slides", "mpp", "force_mpp", "device")}
+        own = {"labels": run / SPLIT_FILE, "model": Run(run).model, "out": run / EVALUATION_FOLDER}
+        open_dock(self._viewer, "Evaluate model").prepare(shared | own)
+
+
+def _last_run_file() -> Path:
+    return data_dir() / "last-run.json"
+
+
+def _last_run() -> Path | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        folder = Path(json.loads(_last_run_file().read_bytes())["run"])
+        return folder if folder.is_dir() else None
+    return None

@@ -1,0 +1,105 @@
+"""Watching a run through its folder: state, progress, Stop and Resume."""
+
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
+
+from napari_tsor.errors import TsorError
+from napari_tsor.gui.parts import CAUTION, STOP, Text, fill, row
+from napari_tsor.jobs.detached import LOG_FILE, start_training
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.runs import Run, Status
+
+_POLL_MS = 700
+_ENDINGS = {
+    "stopped": "The run is stopped. Resume goes on from where it was.",
+    "interrupted": "The run was cut off. Resume goes on from its last checkpoint.",
+}
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"about {round(seconds / length)} {unit}"
+    return "about a minute" if seconds > 40 else "less than a minute"
+
+
+class Monitor(QWidget):
+    polled = Signal()
+
+    def __init__(self, reword: Callable[[str], str]) -> None:
+        super().__init__()
+        self.run: Run | None = None
+        self.status: Status | None = None
+        self.process: subprocess.Popen[bytes] | None = None
+        self._reword = reword
+        self._stopping = False
+        self.progress = QProgressBar()
+        self.stop_button = QPushButton("Stop")
+        self.stop_button.clicked.connect(self._stop)
+        self.resume_button = QPushButton("Resume")
+        self.resume_button.clicked.connect(lambda: self.start(None))
+        self.stage = Text()
+        self.ending = Text(style=CAUTION)
+        self.problem = Text(style=STOP)
+        self._busy_row = row(self.progress, self.stop_button, stretch=self.progress)
+        parts = (self._busy_row, self.stage, self.ending, self.problem, self.resume_button)
+        fill(self, QVBoxLayout(), parts)
+        QTimer(self, interval=_POLL_MS, timeout=self.poll).start()
+
+    @property
+    def is_running(self) -> bool:
+        return self.status is not None and self.status.state == "running"
+
+    def attach(self, folder: Path | None) -> None:
+        if folder != (self.run and self.run.folder):
+            self.run, self.process = Run(folder) if folder else None, None
+        self.poll()
+
+    def start(self, config: TrainConfig | None) -> None:
+        """Without a config, the run is resumed."""
+        assert self.run
+        try:
+            self.process = start_training(self.run.folder, config)
+        except OSError as error:
+            raise TsorError(f"Cannot write to {self.run.folder}: {error.strerror}.") from error
+        self.poll()
+
+    def poll(self) -> None:
+        has_ended = self.process is None or self.process.poll() is not None
+        self.status = status = self.run.status() if self.run else None
+        if not has_ended and not self.is_running:
+            self.status = status = Status(state="running")
+        elif self.process and status is None:
+            status = Status(state="failed", error=f"The run could not start; see its {LOG_FILE}.")
+        self._show(status or Status(state="finished"))
+        self.polled.emit()
+
+    def _show(self, status: Status) -> None:
+        self._stopping &= self.is_running
+        if self._stopping and self.run:
+            self.run.stop()  # again, since a run that is starting clears old requests
+        self._busy_row.setVisible(self.is_running)
+        self.stop_button.setEnabled(not self._stopping)
+        self.progress.setRange(0, status.total)
+        self.progress.setValue(status.done)
+        left = f", {duration(status.seconds_left)} left" if status.seconds_left else ""
+        text = f"{status.stage}{left}. Training goes on if you close napari."
+        self.stage.say(("Saving a checkpoint…" if self._stopping else text) * self.is_running)
+        can_resume = status.state not in ("running", "finished") and self._is_unfinished()
+        self.ending.say(_ENDINGS.get(status.state, "") * can_resume)
+        self.problem.say(self._reword(status.error))
+        self.resume_button.setVisible(can_resume)
+
+    def _is_unfinished(self) -> bool:
+        with suppress(TsorError):
+            return self.run is not None and self.run.has_config and not self.run.is_finished()
+        return False
+
+    def _stop(self) -> None:
+        self._stopping = True
+        self.poll()

@@ -1,0 +1,41 @@
+"""What a training widget shows before a run starts. A window can import this."""
+
+from dataclasses import dataclass
+
+from napari_tsor.progress import Event, Listener, Notice
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.slides.source import Rgb
+
+
+@dataclass(frozen=True)
+class Forecast:
+    seconds: float
+    device: str
+    views: Rgb | None
+    """Module 2's views of a few patches."""
+
+
+def summarise_cohort(config: TrainConfig, listener: Listener) -> str:
+    from napari_tsor.prostate.training_cohort import training_cohort
+
+    notices = []
+
+    def collect(event: Event) -> None:
+        listener(event)
+        if isinstance(event, Notice):
+            notices.append(event.text)
+
+    training_cohort(config, collect, problems_per_kind=3)
+    return "\n".join(notices)
+
+
+def forecast(config: TrainConfig, download: bool, listener: Listener) -> Forecast | None:
+    """None if the encoder would have to be downloaded first."""
+    from napari_tsor.prostate.estimate import estimate
+    from napari_tsor.prostate.pretrained import NotDownloadedError, pretrained_encoder
+
+    try:
+        weights = pretrained_encoder(config, listener, download=download)
+    except NotDownloadedError:
+        return None
+    return Forecast(*estimate(config, weights, listener))

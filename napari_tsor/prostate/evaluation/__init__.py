@@ -1,0 +1,1 @@
+"""Scoring models on labelled slides that they have not seen."""

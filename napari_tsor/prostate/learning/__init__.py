@@ -1,0 +1,1 @@
+"""Training with the encoder unfrozen: the three modules, and the loop that they share."""

@@ -1,0 +1,73 @@
+"""Carrying out a module's job, as the leader of a team or as one of its followers."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from napari_tsor.errors import TsorError
+from napari_tsor.progress import Listener, ignore
+from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE
+from napari_tsor.prostate.learning.bag_tasks import GradeTask, PatternTask
+from napari_tsor.prostate.learning.checkpoint import save_tensors
+from napari_tsor.prostate.learning.job import JOB_FILE, ModuleJob
+from napari_tsor.prostate.learning.loop import Trainer
+from napari_tsor.prostate.learning.pretraining import PretrainingTask
+from napari_tsor.prostate.learning.task import Task
+from napari_tsor.prostate.learning.team import Team, join_team
+from napari_tsor.prostate.records import ModuleRecord, module_folder, read_record
+from napari_tsor.storage import atomic, read_versioned
+
+_TASKS: dict[int, Callable[[ModuleJob, Team], Task]] = {
+    1: PatternTask,
+    2: PretrainingTask,
+    3: GradeTask,
+}
+
+
+def new_task(job: ModuleJob, team: Team) -> Task:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(job.seed)
+        return _TASKS[job.module](job, team).to(team.device)
+
+
+def lead(
+    job: ModuleJob, record: ModuleRecord, folder: Path, team: Team, listener: Listener
+) -> ModuleRecord:
+    """Train with the team, and write the encoder and the heads into the module's folder."""
+    record.save(folder)
+    if team.size > 1:
+        with atomic(folder / JOB_FILE) as draft:
+            draft.write_bytes(job.model_dump_json().encode())
+    team.announce(job.module)
+    task = new_task(job, team)
+    record = Trainer(task, record, folder, listener).fit()
+    heads = {k: v for k, v in task.state_dict().items() if k.startswith(("head.", "patterns."))}
+    if heads:
+        save_tensors(folder / HEAD_FILE, heads)
+    record.save(folder)
+    # Last, since its presence says that the training is done.
+    save_tensors(folder / ENCODER_FILE, task.encoder.encoder.backbone.state_dict())
+    (folder / JOB_FILE).unlink(missing_ok=True)
+    return record
+
+
+def follow(run: Path, device: str) -> None:
+    """Help with each module that the leader announces, until it announces none."""
+    with join_team(device, 1, run) as team:
+        while module := team.announce():
+            folder = module_folder(run, module)
+            job = read_versioned(folder / JOB_FILE, ModuleJob, TsorError)
+            record = read_record(folder)
+            assert record
+            Trainer(new_task(job, team), record, folder, ignore).fit()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        try:
+            follow(Path(sys.argv[1]), sys.argv[2])
+        except TsorError as error:
+            sys.exit(str(error))

@@ -1,0 +1,73 @@
+"""Putting a module's job together from the cohort, the patch cache and the module before."""
+
+from collections.abc import Sequence
+
+from napari_tsor.errors import TsorError
+from napari_tsor.progress import Listener
+from napari_tsor.prostate.card import EncoderCard
+from napari_tsor.prostate.cohort import Case
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.examples import each_usable
+from napari_tsor.prostate.gleason import PATTERNS
+from napari_tsor.prostate.labels import Problem
+from napari_tsor.prostate.learning.job import ModuleJob, TrainingSlide
+from napari_tsor.prostate.patch_cache import cut_slide
+from napari_tsor.prostate.patterns import pattern_targets
+from napari_tsor.prostate.recipes import Module
+from napari_tsor.prostate.runtime.base import EncoderWeights
+
+
+def cut_cases(
+    cases: Sequence[Case], config: TrainConfig, encoder: EncoderCard, listener: Listener
+) -> tuple[dict[Case, TrainingSlide], list[Problem]]:
+    grids = max(config.module_settings(module).grids for module in config.modules)
+
+    def cut(case: Case, _: Listener) -> TrainingSlide:
+        count = grids if case.split == "train" else 1
+        return TrainingSlide(
+            name=case.name,
+            fingerprint=case.fingerprint,
+            isup=case.isup,
+            patterns=pattern_targets(case),
+            cuts=cut_slide(case.path, case.fingerprint, config, encoder.grid, count),
+        )
+
+    return each_usable(cases, cut, "Cutting patches", listener, in_threads=True)
+
+
+def module_job(
+    module: Module,
+    config: TrainConfig,
+    weights: EncoderWeights,
+    slides: dict[Case, TrainingSlide],
+    places: set[tuple[str, int, int]] | None = None,
+) -> ModuleJob:
+    """`places` is Module 1's patch set, for Module 2."""
+    settings = config.module_settings(module)
+    train, validation = (
+        [slide for case, slide in slides.items() if case.split == split]
+        for split in ("train", "validation")
+    )
+    patch_set = []
+    if module == 2:
+        ranked = sorted(
+            (-share, number, index)
+            for number, slide in enumerate(train)
+            for index, share in enumerate(slide.cuts[0].shares)
+            if places is None or (slide.fingerprint, *slide.cuts[0].cells[index]) in places
+        )
+        count = len(PATTERNS) * settings.patches_per_class if places is None else len(ranked)
+        patch_set = [(number, index) for _, number, index in ranked[:count]]
+        if len(patch_set) < 2:
+            raise TsorError("Module 1's patches are not from this run's training slides.")
+    return ModuleJob(
+        module=module,
+        settings=settings,
+        seed=config.seed,
+        full_precision=config.full_precision,
+        encoder=weights.card,
+        encoder_file=weights.file,
+        train=train,
+        validation=validation,
+        patch_set=patch_set,
+    )

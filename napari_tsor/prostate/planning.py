@@ -1,0 +1,114 @@
+"""Which modules a run carries out, what each starts from, and whether that is safe."""
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_tsor.errors import TsorError
+from napari_tsor.progress import Listener, Notice
+from napari_tsor.prostate.card import EncoderCard
+from napari_tsor.prostate.cohort import Case
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.recipes import Module
+from napari_tsor.prostate.records import (
+    RECORD_FILE,
+    ModulePlan,
+    ModuleRecord,
+    module_folder,
+    read_record,
+)
+from napari_tsor.prostate.training_cohort import cohort_hash
+
+_ALONE = {
+    2: "Module 2 has no patch set from Module 1, so it uses the patches with most tissue.",
+    3: "Module 3 has no encoder from Module 2, so it starts from the published weights.",
+}
+
+
+@dataclass
+class Stage:
+    module: Module
+    folder: Path
+    record: ModuleRecord
+    source: Path | None
+    """The folder of the module that this one starts from."""
+    inherited: Sequence[str]
+    """The slides that a module of an earlier start learned from."""
+
+
+def plan_stages(
+    config: TrainConfig, cases: Sequence[Case], encoder: EncoderCard, listener: Listener
+) -> list[Stage]:
+    """Nothing on disk changes unless every stage can go ahead."""
+    source, previous = _starting_point(config, cases, encoder)
+    if source:
+        listener(Notice(f"Module {config.modules[0]} starts from {source}."))
+    elif config.recipe.draws_test_split and config.modules[0] in _ALONE:
+        listener(Notice(_ALONE[config.modules[0]]))
+    stages, outdated = [], []
+    inherited = previous.seen if previous else []
+    for module in config.modules:
+        folder = module_folder(config.out, module)
+        plan = ModulePlan(
+            module=module,
+            settings=config.deciding_settings(module),
+            encoder=encoder,
+            cohort=cohort_hash([case for case in cases if case.split != "test"]),
+            previous=previous.plan if previous else None,
+        )
+        seen = {case.fingerprint for case in cases if case.split == "train"}
+        record = ModuleRecord(plan=plan, seen=sorted(seen.union(inherited)))
+        stored = _work_in(folder)
+        if stored and (difference := plan.difference_from(stored.plan)):
+            if not config.overwrite:
+                raise TsorError(
+                    f"{folder} already exists, and was made another way: {difference}. Choose "
+                    "another folder, or pass --overwrite."
+                )
+            outdated.append(folder)
+        elif stored:
+            record = stored
+        stages.append(Stage(module, folder, record, source, inherited))
+        source, previous = folder, record
+    for folder in outdated:
+        # Renamed first, so that a kill cannot leave weights with no plan beside them.
+        shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4().hex[:12]}")))
+    return stages
+
+
+def _work_in(folder: Path) -> ModuleRecord | None:
+    record, has_weights = read_record(folder), any(folder.glob("[!.]*.safetensors"))
+    if record is None and has_weights:
+        raise TsorError(f"{folder} holds weights but no {RECORD_FILE}. Choose another folder.")
+    return record if record and (record.finished or has_weights) else None
+
+
+def _starting_point(
+    config: TrainConfig, cases: Sequence[Case], encoder: EncoderCard
+) -> tuple[Path | None, ModuleRecord | None]:
+    before = config.modules[0] - 1
+    if config.alone or not before:
+        return None, None
+    run = config.start_from or config.out
+    folder = run if run.name == f"module{before}" else module_folder(run, before)
+    record = _work_in(folder)
+    if record is None and config.start_from is None:
+        return None, None
+    if record is None or not record.finished:
+        raise TsorError(
+            f"Module {before} has not finished in {run}. Finish it first, or pass --alone."
+        )
+    if record.plan.encoder.model_copy(update={"trim": encoder.trim}) != encoder:
+        raise TsorError(
+            f"Module {before} in {run} used another encoder ({record.plan.encoder.name}). Choose "
+            "the same one, or pass --alone."
+        )
+    seen = set(record.seen)
+    if leaked := [case for case in cases if case.split != "train" and case.fingerprint in seen]:
+        raise TsorError(
+            f'Module {before} in {run} learned from slides that this run holds out, such as "'
+            f'{leaked[0].name}". Use the same preset and label table for both, or pass --alone.'
+        )
+    return folder, record

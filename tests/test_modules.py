@@ -3,6 +3,7 @@
 import copy
 import shutil
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -28,7 +29,9 @@ from napari_tsor import (
 from napari_tsor.jobs.detached import start_training
 from napari_tsor.progress import ignore
 from napari_tsor.prostate import module_jobs, patch_cache
+from napari_tsor.prostate.evaluation.results import read_evaluation
 from napari_tsor.prostate.learning import pretraining, trainable_encoder
+from napari_tsor.prostate.learning.loop import Trainer
 from napari_tsor.prostate.learning.modules import new_task
 from napari_tsor.prostate.learning.team import Team
 from napari_tsor.prostate.pretrained import pretrained_encoder
@@ -263,3 +266,37 @@ def test_the_ablation_gives_the_papers_two_tables(paper_run, short_paper, tmp_pa
     assert plans["no-ssl-cross-entropy"].settings["loss"] == "cross-entropy"
     assert plans["no-stain-loss"].previous.settings["stain_weight"] == 0
     assert len({weights(tmp_path / name, 3) for name in (*plans, "full")}) == 4
+
+
+def test_a_run_stored_in_format_1_opens_and_trains_on(lab, tmp_path):
+    run = Run(shutil.copytree(Path(__file__).parent / "stored/run-format-1", tmp_path / "run"))
+    config, record = run.config(), read_record(run.folder / "module3")
+    assert (config.preset, config.epochs, run.status().state) == ("paper", 2, "stopped")
+    assert read_evaluation(run.folder / "evaluation").models[0].slides == 2
+    here = {"encoder": str(run.folder / "encoder"), "encoder_weights": None}
+    settings = config.model_dump(exclude={"out"}) | lab | here
+    assert TrainConfig(**settings, out=".").deciding_settings(3) == record.plan.settings
+    trainer = Trainer(new_task(job_for(3, settings), CPU), record, run.folder / "module3", ignore)
+    assert trainer.state.record.step == 3
+    assert {int(state["step"]) for state in trainer.state.optimiser.state.values()} == {3}
+    assert len(trainer.fit().epochs) == 2
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("module", [1, 2, 3])
+def test_a_paper_step_fits_a_12_gb_gpu(lab, tmp_path, monkeypatch, module):
+    total = torch.cuda.get_device_properties(0).total_memory
+    share = min(1, 12e9 / total)
+    monkeypatch.setattr(trainable_encoder, "_SHARE_OF_GPU", trainable_encoder._SHARE_OF_GPU * share)
+    job = job_for(module, {"slides": lab["slides"], "labels": lab["labels"], "preset": "paper"})
+    task = new_task(job, Team(torch.device("cuda:0")))
+    for slide in job.train:  # full bags, from the few patches that these slides have
+        object.__setattr__(slide.cuts[0], "shares", [1.0] * 36)
+    read = patch_cache.Cut.read
+    monkeypatch.setattr(patch_cache.Cut, "read", lambda cut, wanted: read(cut, [0] * len(wanted)))
+    torch.cuda.reset_peak_memory_stats()
+    items = [index % task.items for index in range(job.settings.batch_size)]
+    for part in task.parts(task.load(items, 0)):
+        (loss := task(part)).backward()
+        assert loss.isfinite()
+    assert torch.cuda.max_memory_allocated() < 11e9

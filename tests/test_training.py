@@ -116,6 +116,10 @@ def test_a_transformer_can_be_the_encoder(lab, tmp_path):
 def test_bad_settings_name_their_cause(lab, tmp_path):
     (tmp_path / "few.csv").write_text("slide,isup\ns0,0\ns1,4\n")
     (tmp_path / "weights.pt").write_bytes(b"")
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/split.csv").write_text("mine")
+    with pytest.raises(TsorError, match=r"split\.csv already exists"):
+        train(TrainConfig(**lab, out=tmp_path / "own"))
     for change, cause in [
         ({"labels": tmp_path / "few.csv"}, "at least 6 usable slides"),
         ({"encoder": "no_such_net"}, "no encoder named"),

@@ -32,7 +32,7 @@ def prepare_demo(listener: Listener = ignore) -> Demo:
     """The demo's model and slides, all synthetic. The first call takes a minute or two."""
     folder = data_dir() / "demo"
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / "lock")
+    lock = FileLock(folder / "preparing")
     while not lock.is_locked:
         try:
             lock.acquire(timeout=0.5)
@@ -83,5 +83,8 @@ def _train(folder: Path, listener: Listener) -> None:
 
     shutil.rmtree(folder / "model", ignore_errors=True)
     name = "Demo model (synthetic)"
-    train(TrainConfig(slides=phantoms, labels=labels, out=folder, name=name, views=2), report)
+    config = TrainConfig(
+        slides=phantoms, labels=labels, out=folder, name=name, views=2, overwrite=True
+    )
+    train(config, report)
     shutil.rmtree(phantoms)

@@ -57,7 +57,7 @@ def fit_readout(
 
     steps = steps_for(len(examples))
     optimiser = torch.optim.AdamW(
-        readout.parameters(), FROZEN.learning_rate, weight_decay=_WEIGHT_DECAY
+        readout.parameters(), FROZEN.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
     )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for _ in range(steps):
@@ -84,8 +84,8 @@ def _draw_bag(example: Example, random: np.random.Generator) -> Bag:
 
 
 def padded(bags: Sequence[Bag]) -> tuple[Tensor, Tensor]:
-    embeddings = pad_sequence([torch.tensor(bag.embeddings) for bag in bags], batch_first=True)
-    shares = pad_sequence([torch.tensor(bag.shares) for bag in bags], batch_first=True)
+    embeddings = pad_sequence([torch.from_numpy(bag.embeddings) for bag in bags], batch_first=True)
+    shares = pad_sequence([torch.from_numpy(bag.shares) for bag in bags], batch_first=True)
     return embeddings.float(), shares
 
 

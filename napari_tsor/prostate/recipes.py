@@ -56,9 +56,10 @@ _PAPER: dict[Module, ModuleSettings] = {
     3: ModuleSettings(epochs=30),
 }
 _BEST = ModuleSettings(
-    epochs=10,
+    epochs=8,
     batch_size=4,
     head_learning_rate=1e-3,
+    grids=2,
     augmentation="strong",
     benign_slides=True,
     pattern_weight=1,

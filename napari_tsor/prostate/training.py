@@ -21,7 +21,7 @@ from napari_tsor.prostate.module_jobs import cut_cases, module_job
 from napari_tsor.prostate.planning import Stage, plan_stages
 from napari_tsor.prostate.pretrained import pretrained_encoder
 from napari_tsor.prostate.records import CHECKPOINT_FILE, VIEWS_FILE
-from napari_tsor.prostate.runs import EVALUATION_FOLDER, SPLIT_FILE, Run
+from napari_tsor.prostate.runs import EVALUATION_FOLDER, LEFT_OUT_FILE, SPLIT_FILE, Run
 from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.devices import choose_device, open_encoder
 from napari_tsor.prostate.training_cohort import (
@@ -73,6 +73,8 @@ def _train(
     device = choose_device(config.device)
     if config.evaluate and not any(case.split == "test" for case in cohort.cases):
         raise TsorError("There is nothing to evaluate on: no row of the table is marked test.")
+    for name in () if run.has_config else (SPLIT_FILE, LEFT_OUT_FILE):
+        prepare_output(run.folder / name, overwrite=config.overwrite)  # it would be the user's own
     if 3 in config.modules:
         if run.model.exists() and not (run.model / CARD_FILE).is_file():
             raise TsorError(f"{run.model} exists and is not a model. Choose another output folder.")

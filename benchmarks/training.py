@@ -1,0 +1,181 @@
+"""An epoch of each module, with the encoder unfrozen and loading included, beside a plain loop.
+
+    python benchmarks/training.py [--device cuda] [--labels TABLE FOLDER]
+
+With no arguments it trains on generated slides. The plain loop is eager fp32 timm; it reads its
+patches from the slides with OpenSlide in each epoch, and augments them with torchvision. It is
+handed the patches' places. It takes one slide at a time on a CPU, since eight need some 40 GB.
+"""
+
+import copy
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import openslide
+import timm
+import torch
+from common import argument_parser, describe_machine, print_row
+from torchvision.transforms import v2
+
+from napari_tsor import TrainConfig, make_phantom, write_phantom
+from napari_tsor.progress import ignore
+from napari_tsor.prostate.augment import restain
+from napari_tsor.prostate.learning.loop import Trainer
+from napari_tsor.prostate.learning.modules import new_task
+from napari_tsor.prostate.learning.pretraining import view_loss
+from napari_tsor.prostate.learning.team import Team
+from napari_tsor.prostate.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.network import ordinal_loss
+from napari_tsor.prostate.patterns import bag_probabilities, pattern_loss
+from napari_tsor.prostate.pretrained import pretrained_encoder
+from napari_tsor.prostate.records import ModulePlan, ModuleRecord
+from napari_tsor.prostate.training_cohort import training_cohort
+from napari_tsor.slides.slide import Slide
+
+SLIDES, PATCH_SET = 8, 40  # one of the paper's batches
+FLIPS = [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()]
+AUGMENT = v2.Compose(
+    [*FLIPS, v2.RandomAffine(20, scale=(0.9, 1.1)), v2.ColorJitter(0.15, 0.15, 0.2, 0.04)]
+)
+COLOUR = [v2.ColorJitter(0.3, 0.3, 0.2, 0.1), v2.RandomGrayscale(0.2), v2.GaussianBlur(3)]
+AUG1 = v2.Compose([v2.RandomResizedCrop(256, (0.25, 1)), *FLIPS, *COLOUR])
+
+
+class PlainLoop:
+    """It borrows the heads and the losses, which take no time to speak of."""
+
+    def __init__(self, task, paths):
+        self.task, self.job, self.paths, self.device = task, task.job, paths, task.team.device
+        overlay = {"file": str(self.job.encoder_file)}
+        self.network = timm.create_model(
+            self.job.encoder.name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0
+        ).to(self.device)
+        self.teacher = copy.deepcopy(self.network)
+        self.optimiser = torch.optim.Adam(self.network.parameters(), 3e-4)
+
+    def read(self, slide, indices):
+        with Slide(self.paths[slide.name]) as opened:
+            step = self.job.encoder.mpp / opened.pixel_size.x
+        with openslide.OpenSlide(self.paths[slide.name]) as opened:
+            level = opened.get_best_level_for_downsample(step * 1.02)
+            size = (round(256 * step / opened.level_downsamples[level]),) * 2
+            places = (
+                (np.array(slide.cuts[0].cells)[indices, ::-1] * 256 * step).astype(int).tolist()
+            )
+            return [
+                opened.read_region(at, level, size).convert("RGB").resize((256, 256))
+                for at in places
+            ]
+
+    def tensor(self, pictures):
+        pixels = torch.from_numpy(np.stack(pictures)).to(self.device)
+        return pixels.permute(0, 3, 1, 2).contiguous() / 127.5 - 1
+
+    def bags(self):
+        at_once = SLIDES if self.device.type == "cuda" else 1
+        for start in range(0, SLIDES, at_once):
+            slides = self.job.train[start : start + at_once]
+            bags = [self.read(slide, slice(36)) for slide in slides]
+            embeddings = self.network(
+                self.tensor([AUGMENT(patch) for bag in bags for patch in bag])
+            )
+            parts = zip(slides, embeddings.split(list(map(len, bags))), strict=True)
+            sum(self.bag_loss(slide, bag[None]) for slide, bag in parts).backward()
+
+    def bag_loss(self, slide, bag):
+        shares = bag.new_ones(bag.shape[:2])
+        if self.job.module == 3:
+            return ordinal_loss(self.task.head(bag, shares)[0], bag.new_tensor([slide.isup]))
+        found = bag_probabilities(self.task.patterns(bag), shares, 3)
+        return pattern_loss(found, bag.new_tensor([slide.patterns]))
+
+    def views(self):
+        task, random = self.task, np.random.default_rng(0)
+        patches = [
+            self.read(self.job.train[slide], [index])[0] for slide, index in self.job.patch_set
+        ]
+        for weight, change in ((1, AUG1), (0.02, lambda patch: restain(np.array(patch), random))):
+            pair = [self.tensor([change(patch) for patch in patches]) for _ in range(2)]
+            for one, other in (pair, pair[::-1]):
+                with torch.no_grad():
+                    target = task.teacher_projector(self.teacher(other))
+                prediction = task.predictor(task.projector(self.network(one)))
+                (weight * view_loss(prediction, target)).backward()
+
+    def epoch(self):
+        (self.views if self.job.module == 2 else self.bags)()
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+
+
+def seconds(work, device):
+    start = time.perf_counter()
+    work()
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def generated_cohort(folder):
+    rows = ["slide,isup"]
+    for seed in range(12):
+        write_phantom(
+            make_phantom(1 + seed % 5, 9100 + seed, mpp=0.97, length_mm=3), folder / f"{seed}.tiff"
+        )
+        rows.append(f"{seed},{1 + seed % 5}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return {"slides": folder, "labels": folder / "labels.csv"}
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("--labels", type=Path)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--no-baseline", action="store_true", help="to see our own peak memory")
+    options = parser.parse_args()
+    if options.device == "cuda" and not torch.cuda.is_available():
+        print("Skipped: there is no CUDA GPU.")
+        return
+    device = torch.device(options.device)
+    print(describe_machine(), "Target: 2x the plain loop.")
+    print_row("module", "patches", "plain loop", "napari-tsor", "ratio")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        cohort = (
+            {"slides": options.slides[0], "labels": options.labels}
+            if options.slides
+            else generated_cohort(folder)
+        )
+        config = TrainConfig(**cohort, out=folder, preset="paper", patches_per_class=PATCH_SET // 4)
+        cases = [c for c in training_cohort(config, ignore).cases if c.split == "train" and c.isup][
+            :SLIDES
+        ]
+        weights = pretrained_encoder(config, ignore)
+        slides, _ = cut_cases(cases, config, weights.card, ignore)
+        for module in (1, 2, 3):
+            compare(module_job(module, config, weights, slides), cases, device, folder, options)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    if device.type == "cuda":
+        peak = torch.cuda.max_memory_reserved() / 1e9
+    print(f"Peak memory on the {options.device}: {peak:.1f} GB")
+
+
+def compare(job, cases, device, folder, options):
+    task = new_task(job, Team(device))
+    task.prepare = lambda: None
+    plan = ModulePlan(module=job.module, settings={}, encoder=job.encoder, cohort="")
+    trainer = Trainer(task, ModuleRecord(plan=plan), folder, ignore)
+    ours = [seconds(lambda n=n: trainer._step(trainer._load(n)), device) for n in range(2)][-1]
+    theirs = np.nan
+    if not options.no_baseline:
+        plain = PlainLoop(task, {case.name: case.path for case in cases})
+        theirs = [seconds(plain.epoch, device) for _ in range(1 + (device.type == "cuda"))][-1]
+    patches = len(job.patch_set) or sum(len(slide.cuts[0].cells[:36]) for slide in job.train)
+    print_row(job.module, patches, f"{theirs:.1f} s", f"{ours:.1f} s", f"{theirs / ours:.1f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -179,7 +179,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, io.BufferedReader]]:
     """The file's content, unpacked if it is gzipped, and the file itself."""
     try:
         with path.open("rb") as file:
-            yield gzip.open(file) if file.peek().startswith(_GZIP) else file, file
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file, file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise TableError(f"{path.name} is damaged or cut short. Copy it again.") from error
     except OSError as error:

@@ -79,6 +79,7 @@ def fit(
     stage: Column = None,
     pt: Column = None,
     differentiation: Column = None,
+    metastasis: Column = None,
     treated: Column = None,
     image: Column = None,
     measurements: Measurements = None,
@@ -121,7 +122,7 @@ def predict(
 def _given(context: typer.Context) -> dict[str, Any]:
     """The options bear the names of the settings."""
     given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
-    for name in ("patient", "stage", "pt", "differentiation", "treated", "image"):
+    for name in ("patient", "stage", "pt", "differentiation", "metastasis", "treated", "image"):
         if given.get(name) == "none":
             given[name] = ""
     if "adjust" in given:

@@ -50,7 +50,6 @@ def assess(
     columns: Callable[[Sequence[str]], Floats],
 ) -> None:
     """Fill in the patients' results. `columns` gives their values of the named features."""
-    used = list(dict.fromkeys(name for model in models.values() for name in model.features))
     missing: list[dict[str, None]] = [{} for _ in patients]
     far: list[dict[str, None]] = [{} for _ in patients]
     floor = np.zeros(len(patients))
@@ -62,9 +61,9 @@ def assess(
         floor = np.where(usable, risks, floor)
         percentiles, effects = model.percentiles(x), model.effects(x)
         for flags, found in ((missing, np.isnan(x)), (far, model.far_out(x))):
-            for place, column in zip(*np.nonzero(found), strict=True):
+            for place, column in np.argwhere(found).tolist():
                 flags[place][model.features[column]] = None
-        for place in np.flatnonzero(usable):
+        for place in np.flatnonzero(usable).tolist():
             strongest = np.argsort(-np.abs(effects[place]))[:MOST_DRIVERS]
             drivers = tuple(
                 Driver(model.features[c], x[place, c], model.scaling.median[c], effects[place, c])
@@ -77,7 +76,7 @@ def assess(
             )
             patients[place].percentiles[key] = float(percentiles[place])
     for patient, lacking, outlying in zip(patients, missing, far, strict=True):
-        if not used:
+        if not models:
             patient.reason = "The model showed no reliable signal, or had too few patients."
         elif not patient.risks:
             patient.reason = f"Most of the model's features are missing: {quoted(lacking, 5)}."

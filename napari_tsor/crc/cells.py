@@ -56,7 +56,8 @@ def numbers(cells: Sequence[str], mark: str | None) -> tuple[Floats, Ints]:
         known = {cell: _number(cell, mark) for cell in dict.fromkeys(cells)}
         values = np.array([known[cell] for cell in cells], dtype=float)
     values[~np.isfinite(values)] = np.nan
-    strays = [place for place in np.flatnonzero(np.isnan(values)) if not is_missing(cells[place])]
+    empty = np.flatnonzero(np.isnan(values)).tolist()
+    strays = [place for place in empty if not is_missing(cells[place])]
     return values, np.array(strays, dtype=int)
 
 

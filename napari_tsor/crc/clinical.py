@@ -33,6 +33,10 @@ def differentiation(cell: str, header: str = "") -> float:
     return next((3 - rank for rank, word in enumerate(words) if re.search(word, text)), np.nan)
 
 
+def is_metastatic(cell: str) -> bool:
+    return re.fullmatch(r"[ycp]*m? ?1[a-d]?|y|yes|true|present", key(cell)) is not None
+
+
 @dataclass(frozen=True)
 class Factor:
     name: str

@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_tsor.crc import screening
 from napari_tsor.crc.arrays import Floats, Mask
-from napari_tsor.crc.clinical import FACTORS
+from napari_tsor.crc.clinical import FACTORS, is_metastatic
 from napari_tsor.crc.config import CohortConfig
 from napari_tsor.crc.follow_up import doubts, read_follow_up
 from napari_tsor.crc.outcome import CENSORED, COMPETING, Outcome
@@ -70,7 +70,7 @@ def build_cohort(patients: Patients, roles: Roles, config: CohortConfig) -> Coho
         )
     outcome, reasons = read_follow_up(patients, roles, config)
     if patients.measured.means:
-        unmeasured = np.isnan(list(patients.measured.means.values())).all(axis=0)
+        unmeasured = np.isnan(np.fmax.reduce(list(patients.measured.means.values())))
         reasons = [
             r or "has no measurements" * int(u) for r, u in zip(reasons, unmeasured, strict=True)
         ]
@@ -156,6 +156,11 @@ def _clinical(patients: Patients, roles: Roles, kept: Mask) -> tuple[dict[str, F
                 notes.append(f'{quoted(unread, 5)} under "{column}" counts as unknown.')
             worst = [np.fmax.reduce([np.nan, *map(ranks.__getitem__, texts)]) for texts in entries]
             clinical[role] = np.array(worst)[kept]
+    if "stage" in clinical:
+        spread = np.array([any(map(is_metastatic, m)) for m in patients.texts(roles["metastasis"])])
+        if (restaged := spread[kept] & (clinical["stage"] != 4)).any():
+            clinical["stage"][restaged] = 4
+            notes.append(f'Counted as stage IV for "{roles["metastasis"]}": {restaged.sum()} more.')
     return clinical, notes
 
 

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 from scipy import stats
+from scipy.special import ndtr
 from statsmodels.stats.multitest import multipletests
 
 from napari_tsor.crc.arrays import Floats
@@ -29,7 +30,7 @@ def compare(
     # The paper's tests, which take the folds for independent samples.
     error = max(np.sqrt(table.var(axis=1, ddof=1).mean() / folds), 1e-12)
     freedom = kinds * (folds - 1)
-    tukey = stats.studentized_range.sf(np.minimum(np.abs(means) / error, 50), kinds, freedom)
+    tukey = _range_tail(np.abs(means) / error, kinds, freedom)
     pairs = zip(names, means, corrected, tukey, strict=True)
     return Comparison(
         selected_features=selected,
@@ -42,3 +43,12 @@ def compare(
             for (first, second), mean, p, tukey_p in pairs
         ],
     )
+
+
+def _range_tail(ranges: Floats, groups: int, freedom: int) -> Floats:
+    """`scipy.stats.studentized_range.sf` on a fixed grid, since SciPy takes 30 ms a value."""
+    spread = stats.chi(freedom, scale=freedom**-0.5)
+    scales, lowest = np.linspace(spread.ppf(1e-12), spread.isf(1e-12), 200), np.linspace(-9, 9, 150)
+    between = ndtr(lowest + np.outer(ranges, scales)[..., None]) - ndtr(lowest)
+    within = np.trapezoid(groups * stats.norm.pdf(lowest) * between ** (groups - 1), lowest)
+    return np.clip(1 - np.average(within, axis=1, weights=spread.pdf(scales)), 0, 1)

@@ -64,6 +64,8 @@ class CohortConfig(Tables):
     stage: str | None = None
     pt: str | None = None
     differentiation: str | None = None
+    metastasis: str | None = None
+    """Marks distant metastases at diagnosis, which make the stage IV whatever `stage` says."""
     treated: str | None = None
     """Marks patients who were treated before surgery. They are left out."""
     features: Texts = ()

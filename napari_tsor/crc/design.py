@@ -34,14 +34,14 @@ class Design:
             len(outcome) > PAPER_MOST_PATIENTS or len(cohort.features) > PAPER_MOST_FEATURES
         ):
             raise TableError(
-                f"The paper's protocol would take too long: it is limited to {PAPER_MOST_PATIENTS:,} "
-                f"patients and {PAPER_MOST_FEATURES} features. Use the default one."
+                f"The paper's protocol would take too long: it is limited to "
+                f"{PAPER_MOST_PATIENTS:,} patients and {PAPER_MOST_FEATURES} features."
             )
         if config.test_on == "stage-ii" and stage is None:
             raise TableError("To test on stage II alone, choose the stage column (--stage).")
         as_in_paper = config.test_on is None and not protocol.nested and stage is not None
         stage_ii_only = as_in_paper or config.test_on == "stage-ii"
-        eligible = stage == 2 if stage_ii_only else np.ones(len(outcome), bool)
+        eligible = cohort.clinical["stage"] == 2 if stage_ii_only else np.ones(len(outcome), bool)
         count = (
             min(protocol.outer_folds, 5 if len(outcome) > _LARGE else 10) if protocol.nested else 10
         )

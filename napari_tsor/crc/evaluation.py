@@ -98,7 +98,7 @@ class Evaluation:
 
     def _performance(self, name: str, scores: Floats, high: Mask | None, rows: Mask) -> Performance:
         scores, y, weights = scores[rows], self.y[rows], self.weights[:, rows]
-        rates = {}
+        rates: dict[str, Any] = {}
         if high is not None:
             right = high[rows] == y
             among = {"sensitivity": y, "specificity": ~y, "accuracy": y | ~y}

@@ -46,15 +46,16 @@ def charts(metrics: Metrics, horizon: HorizonMetrics) -> list[Chart]:
     if horizon.status != "signal":
         caption = "There is no reliable signal, so these may all have been picked by chance."
     found.append(("Feature frequencies", caption, partial(_frequencies, horizon.search)))
-    caption = "Mean and SD over inner folds. These scores chose the model; they do not test it."
+    caption = "Mean and SD over inner folds. These scores chose the model; they do not test it. "
+    caption += " ".join(map(wording.comparison_tests, horizon.search.comparisons[-2:]))
     found.append(("Classifier comparison", caption, partial(_classifiers, horizon.search)))
     return [Chart(name, caption, partial(_titled, subject, draw)) for name, caption, draw in found]
 
 
 def draw_patient(risk: Risk, cohort: Floats, subject: str, figure: Figure) -> None:
     """Where the patient lies among the cohort's risks, and what put them there."""
-    top, bottom = figure.subfigures(2, height_ratios=[2, 1 + 0.5 * len(risk.drivers)])
-    axes = top.subplots()
+    parts: Any = figure.subfigures(2, height_ratios=[2, 1 + 0.5 * len(risk.drivers)])
+    axes = parts[0].subplots()
     axes.hist(cohort, np.linspace(0, 1, 26), color=GREY)
     axes.axvline(risk.cutoff, color=GREY, linestyle=":", label="Cut-off")
     axes.axvline(
@@ -62,9 +63,9 @@ def draw_patient(risk: Risk, cohort: Floats, subject: str, figure: Figure) -> No
     )
     axes.set(xlim=(0, 1), yticks=[], ylabel="Cohort", xlabel=_wrapped(f"Risk of {subject}", 55))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left" if risk.risk > 0.6 else "upper right")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.9), ncols=2, fontsize="small", borderpad=0)
     if risk.drivers:
-        axes = bottom.subplots()
+        axes = parts[1].subplots()
         effects = [100 * driver.effect for driver in risk.drivers]
         labels = [
             f"{_short(d.feature)}\n{d.value:.4g}, typically {d.typical:.4g}" for d in risk.drivers

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
+from napari_tsor.crc.arrays import Floats
 from napari_tsor.crc.metrics import Estimate, Part, Status
 from napari_tsor.crc.predictor import Predictor
 from napari_tsor.crc.risk_model import RiskModel
@@ -30,7 +32,7 @@ class HorizonCard(Part):
     verdict: list[str]
     auroc: Estimate | None = None
     classifier: str | None = None
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] | None = None
     kind: Literal["linear", "radial", "bayes", "neighbours", "forest"] | None = None
     """None where the horizon gives no risk."""
     features: tuple[str, ...] = ()
@@ -48,6 +50,8 @@ class CrcCard(Part):
     patient_column: str | None
     warnings: list[str]
     horizons: dict[str, HorizonCard]
+    fingerprints: tuple[str, ...] = ()
+    """Of the training patients. Each is a hash of an id and its values, and gives away neither."""
     arrays_sha256: str = ""
 
     def caveats(self) -> list[str]:
@@ -66,6 +70,15 @@ class CrcModel:
     """Only those with a signal, the earliest first."""
 
 
+def fingerprints(ids: Sequence[str], x: Floats) -> tuple[str, ...]:
+    texts = (f"{name.casefold()} {row.tolist()}" for name, row in zip(ids, x, strict=True))
+    return tuple(hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
+
+
+def used_features(models: Mapping[str, RiskModel]) -> list[str]:
+    return list(dict.fromkeys(name for model in models.values() for name in model.features))
+
+
 def check_replaceable(folder: Path, overwrite: bool) -> None:
     prepare_output(folder, overwrite=overwrite)
     if folder.exists() and not {file.name for file in folder.iterdir()} <= {CARD_FILE, ARRAYS_FILE}:
@@ -74,7 +87,7 @@ def check_replaceable(folder: Path, overwrite: bool) -> None:
 
 def save_model(model: CrcModel, folder: Path, *, overwrite: bool = False) -> None:
     check_replaceable(folder, overwrite)
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for key, risk in model.horizons.items():
         own = {name: getattr(risk, name) for name in (*_NUMBERS, "reference", "seen")}
         parts = {"risk": own, "scaling": vars(risk.scaling), "predictor": risk.predictor.arrays}

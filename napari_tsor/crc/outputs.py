@@ -32,7 +32,8 @@ def save_results(
     from napari_tsor.reports.figures import render, save
 
     check_output(out, overwrite)
-    metrics, files = result.metrics, {}
+    metrics = result.metrics
+    files: dict[str, bytes] = {}
     pictures: dict[str, list[tuple[str, bytes]]] = {key: [] for key in metrics.horizons}
     wanted = [(key, chart) for key, h in metrics.horizons.items() for chart in charts(metrics, h)]
     # All is drawn before anything is written, so that a cancelled run leaves no mixture.

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_tsor.crc.assessment import PatientResult, assess, write_predictions
 from napari_tsor.crc.config import CrcPredictConfig, Tables
-from napari_tsor.crc.model_files import CrcModel, load_model
+from napari_tsor.crc.model_files import CrcModel, fingerprints, load_model, used_features
 from napari_tsor.crc.reading import group_patients, open_sheet
 from napari_tsor.crc.sheet import match
 from napari_tsor.errors import TableError, TsorError
@@ -47,9 +47,7 @@ def apply_model(model: CrcModel, config: Tables, listener: Listener = ignore) ->
     if config.patient is None and model.card.patient_column:
         roles["patient"] = match(model.card.patient_column, sheet.columns) or roles["patient"]
     table = group_patients(config, sheet, roles, listener)
-    values = {
-        name: table.values(name) for risk in model.horizons.values() for name in risk.features
-    }
+    values = {name: table.values(name) for name in used_features(model.horizons)}
     if absent := [name for name, found in values.items() if found is None]:
         raise TableError(
             f"{sheet.source} lacks columns that the model needs: {quoted(absent, 30)}."
@@ -60,4 +58,10 @@ def apply_model(model: CrcModel, config: Tables, listener: Listener = ignore) ->
     ]
     assess(patients, model.horizons, lambda names: np.array([values[name] for name in names]).T)
     patients += [PatientResult(row, reason=f"This row {why}.") for row, why in table.skipped]
-    return CrcPredictions(model, patients, table.notes(list(values)))
+    notes = table.notes(list(values))
+    own = fingerprints(table.ids, np.array(list(values.values())).T) if values else ()
+    if seen := len(set(own) & set(model.card.fingerprints)):
+        notes.append(
+            f"The model was trained on {seen} of these patients: their risks are no test of it."
+        )
+    return CrcPredictions(model, patients, notes)

@@ -79,7 +79,7 @@ def methods(metrics: Metrics) -> str:
         "Confidence intervals and paired comparisons came from a bootstrap of patients. Hazard "
         "ratios came from Cox regression on follow-up to the horizon.",
         "The p values of the AUROC and of the log-rank test between risk groups came from "
-        "shuffling outcomes and refitting a simple linear model in every fold."
+        "shuffling outcomes and refitting two simple linear models in every fold."
         if protocol.nested
         else "The p value of the AUROC came from shuffling outcomes.",
     ]

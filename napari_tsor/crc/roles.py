@@ -13,13 +13,23 @@ from napari_tsor.crc.sheet import Sheet
 
 Roles = dict[str, str | None]
 
-ROLES = ("time", "event", "patient", "stage", "pt", "differentiation", "treated", "image")
+ROLES = (
+    "time",
+    "event",
+    "patient",
+    "stage",
+    "pt",
+    "differentiation",
+    "metastasis",
+    "treated",
+    "image",
+)
 MOST_EVENT_VALUES = 12
 
 _NUMBER = "( (id|no|nr|num|number|code|name|barcode))"
 # For each role, patterns of headers from the surest down.
 _HEADERS = {
-    "time": (r"^(?!.*\b(age|birth|date)\b).*\b(time|follow|followup|fu|days|months|survival|surv)\b",
+    "time": (r"^(?!.*\b(age|birth|date)\b).*\b(time|follow\w*|fu|days|months|survival|surv)\b",
              r"^(?!.*\b(age|birth|date)\b).*\b(years|os|pfs|dfs|dss|rfs|futime)\b"),
     "event": (r"^(?!.*\b(msi|mmr|kras|braf)\b).*\b(event|status|censor\w*|vital|outcome)\b",
               r"\b(death|dead|died|recur\w*|relapse|progression|os|pfs|dfs|dss)\b"),
@@ -29,6 +39,8 @@ _HEADERS = {
     "stage": (r"^(?!.*\b(t|n|m|pt|pn|pm)\b).*(stage|\buicc|\bajcc)",),
     "pt": (r"^(p ?t|t)$|\b(p ?t|t) (stage|category)|\btstage", r"\b(p ?t|p?tnm)\b"),
     "differentiation": (r"differen|\bdiff\b", r"^((tumou?r|histolog\w*) )?grad(e|ing)$"),
+    "metastasis": (r"(^| )m (stage|category)|^[cp]? ?m$",
+                   r"^(?=.*\b(mets|metasta))(?=.*(diagnosis|synchronous|baseline))(?!.*time)"),
     "treated": (r"^(pre ?)?treated$|\bneo ?adjuvant|\bpre ?op\w* (\w*therapy|treatment)",),
     "image": (".",),
 }  # fmt: skip
@@ -91,6 +103,8 @@ def _propose(sheet: Sheet, role: str, roles: Roles) -> str | None:
         found = [name for name in named + texts if _repeats_with_outcome(sheet, name, roles)]
         found.sort(key=distinct)
         found += named + [name for name in texts if distinct(name) == len(sheet.row_numbers) > 2]
+    elif role == "metastasis":
+        found = [name for name in found if distinct(name) <= 8]
     elif role in FACTORS:
         rank = FACTORS[role].rank
         found = [n for n in found if mostly(n, lambda cell, n=n: not np.isnan(rank(cell, n)))]  # type: ignore[misc]

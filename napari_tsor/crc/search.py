@@ -20,7 +20,8 @@ from napari_tsor.crc.scorers.auroc import fold_aurocs
 from napari_tsor.crc.tuning import Tuned, score_untuned, tune
 from napari_tsor.progress import Listener
 
-Key, Value = TypeVar("Key"), TypeVar("Value")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)

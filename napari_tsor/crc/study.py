@@ -19,7 +19,7 @@ from napari_tsor.crc.config import CrcFitConfig
 from napari_tsor.crc.design import Design
 from napari_tsor.crc.evaluation import Evaluation
 from napari_tsor.crc.metrics import HorizonMetrics, Metrics, Search
-from napari_tsor.crc.model_files import CrcCard, CrcModel, HorizonCard
+from napari_tsor.crc.model_files import CrcCard, CrcModel, HorizonCard, fingerprints, used_features
 from napari_tsor.crc.outcome import COMPETING
 from napari_tsor.crc.problem import Problem
 from napari_tsor.crc.protocol import Protocol
@@ -108,6 +108,12 @@ def run_study(
     card = CrcCard(
         created=date.today(),
         patients=len(cohort.ids),
+        fingerprints=fingerprints(
+            np.array(cohort.ids)[sets[-1]].tolist(),
+            _columns(cohort, sets[-1], used_features(final)),
+        )
+        if final
+        else (),
         patient_column=cohort.roles["patient"],
         horizons={key: _card(horizon, final.get(key)) for key, horizon in horizons.items()},
         **shared,

@@ -143,7 +143,8 @@ def comparison_tests(comparison: Comparison) -> str:
 
     return (
         f"{comparison_name(comparison)}. Corrected test: {differing('corrected_p')}. The paper's "
-        f"tests, which overstate: ANOVA {p_value(comparison.anova_p)}; Tukey: {differing('tukey_p')}."
+        f"tests, which overstate: ANOVA {p_value(comparison.anova_p)}; "
+        f"Tukey: {differing('tukey_p')}."
     )
 
 

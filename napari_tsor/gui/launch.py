@@ -52,9 +52,22 @@ def open_panel(
 
 
 def _add_simulated_cohort(viewer: Any) -> None:
-    """On a tab behind the biopsy. The table is not read until that tab is chosen."""
-    from napari_tsor.gui.parts import open_dock
+    """An empty tab behind the biopsy, which becomes the risk panel when it is chosen."""
+    from qtpy.QtCore import QTimer
 
-    risk = open_dock(viewer, "CRC risk")
+    from napari_tsor.gui.parts import Text, open_dock
+
+    tab = viewer.window.add_dock_widget(Text("Opening…"), name="CRC risk", tabify=True)
     open_dock(viewer, "Grade biopsy")
-    risk.table.open_sample_when_seen()
+
+    def replace() -> None:
+        if tab.visibleRegion().isEmpty():
+            return
+        tab.visibilityChanged.disconnect(soon)
+        table = open_dock(viewer, "CRC risk").table
+        viewer.window.remove_dock_widget(tab)
+        if table.mapper.isHidden():
+            table.open_sample()
+
+    later = QTimer(tab, singleShot=True, timeout=replace)
+    soon = tab.visibilityChanged.connect(lambda: later.start())

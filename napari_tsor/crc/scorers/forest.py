@@ -5,6 +5,7 @@ as one seed does from another.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from napari_tsor.crc.arrays import Floats, Ints, Mask
@@ -26,7 +27,7 @@ def scores(
     for fold, (x, weights) in enumerate(zip(folds.x, folds.class_weights(balanced), strict=True)):
         n = int(folds.training[fold])
         is_event = folds.y[fold, :n]
-        counts = np.ones((n_estimators, n), np.int64)
+        counts: Ints = np.ones((n_estimators, n), np.int64)
         if bootstrap:  # class weights then act on the draw
             chances = weights[is_event.astype(int)]
             drawn = rng.choice(n, counts.shape, p=chances / chances.sum())
@@ -53,9 +54,9 @@ def scores(
 @compiled
 def _grow(
     x: Floats,
-    order: Ints,
+    order: NDArray[np.uint32],
     may_cut: Mask,
-    trees: Ints,
+    trees: NDArray[np.uint32],
     impurity: Floats,
     event_share: Floats,
     max_features: int,

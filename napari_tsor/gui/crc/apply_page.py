@@ -28,6 +28,7 @@ class ApplyPage(Dock):
         self.about = Text(
             "Run an analysis, or open a saved model. Then open a table of new patients."
         )
+        self.evidence = Text()
         self.problem = Text(style=STOP)
         self.notes = Text()
         self.patients = PatientList(viewer, images)
@@ -38,14 +39,18 @@ class ApplyPage(Dock):
             button("Open table…", self._ask_for_table),
             self.exports,
         )
-        self.set_content(top, self.about, self.problem, self.notes, self.patients, self.saver)
+        self.set_content(
+            top, self.about, self.problem, self.notes, self.patients, self.saver, self.evidence
+        )
         self.job.finished.connect(self._on_predicted)
         self.job.failed.connect(self._on_failed)
         self._apply()
 
     def use_model(self, model: CrcModel) -> None:
         self._model = model
-        self.about.say("\n".join(model.card.describe()))
+        name, *verdicts = model.card.describe()
+        self.about.say(name)
+        self.evidence.say("\n".join(verdicts))
         self._apply()
 
     def open_model(self, folder: Path) -> None:

@@ -10,7 +10,6 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
-    QHeaderView,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -127,9 +126,9 @@ class Grid(QTableView):
 
     chosen = Signal(int)
 
-    def __init__(self, most_rows: int, *, fit_width: bool = True) -> None:
+    def __init__(self, most_rows: int) -> None:
         super().__init__()
-        self._most_rows, self._fit_width = most_rows, fit_width
+        self._most_rows = most_rows
         self.cells = _Cells()
         self.setModel(self.cells)
         self.setWordWrap(False)
@@ -139,9 +138,10 @@ class Grid(QTableView):
         self.verticalHeader().setMinimumSectionSize(ROW_HEIGHT)
         self.verticalHeader().setDefaultSectionSize(ROW_HEIGHT)
         self.horizontalHeader().setFixedHeight(ROW_HEIGHT + 4)
-        self.horizontalHeader().setStretchLastSection(fit_width)
         self.horizontalHeader().setResizeContentsPrecision(200)
-        self.setStyleSheet("QHeaderView::section { padding: 1px 3px; }")
+        self.setStyleSheet("* { font-size: 11px; } QHeaderView::section { padding: 1px 2px; }")
+        self.horizontalHeader().setMinimumSectionSize(30)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.selectionModel().selectionChanged.connect(self._tell)
 
     def show_rows(self, table: Sequence[Sequence[str]], keys: Sequence[Sequence[Any]] = ()) -> None:
@@ -152,9 +152,10 @@ class Grid(QTableView):
         self.cells.keys, self.cells.order = keys, list(range(len(self.cells.rows)))
         self.cells.endResetModel()
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        if self._fit_width:
-            self.horizontalHeader().resizeSections(QHeaderView.ResizeMode.ResizeToContents)
         self.setSortingEnabled(bool(keys))
+        self.horizontalHeader().setSortIndicatorShown(False)  # it would widen every column
+        for column_number in range(min(len(self.cells.header), 30)):
+            self.resizeColumnToContents(column_number)
         rows = min(self._most_rows, len(self.cells.rows))
         self.setFixedHeight(ROW_HEIGHT * (rows + 1) + 22)
         self.setVisible(bool(table))

@@ -10,10 +10,10 @@ from napari_tsor.gui.parts import Text, fill, row
 
 _SETTINGS = {
     "event_value": "The event",
-    "censored_value": "No event (censored)",
-    "competing_value": "Death from another cause",
+    "censored_value": "No event so far",
+    "competing_value": "Death, other cause",
 }
-_MEANINGS = {"": "Choose…", **_SETTINGS, "left out": "Unknown: leave out"}
+_MEANINGS = {"": "Choose…", **_SETTINGS, "left out": "Unknown"}
 
 
 class EventValues(QWidget):

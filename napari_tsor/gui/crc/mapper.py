@@ -16,7 +16,7 @@ from napari_tsor.gui.crc.event_values import EventValues
 from napari_tsor.gui.parts import column, fill, row
 
 _CLINICAL = {"stage": "Stage", "pt": "pT", "differentiation": "Differentiation"}
-_RARE = {"treated": "Pre-treated", "image": "IF image"}
+_RARE = {"metastasis": "M stage", "treated": "Pre-treated", "image": "IF image"}
 _UNITS = {None: "Unit…", "days": "days", "months": "months", "years": "years"}
 
 
@@ -27,10 +27,10 @@ class Mapper(QWidget):
         super().__init__()
         self._given: dict[str, Any] = {}
         self._starting_event: str | None = None
-        self.preview = Grid(3, fit_width=False)
+        self.preview = Grid(3)
         self.roles = {role: Choice() for role in ("patient", "time", "event", *_CLINICAL, *_RARE)}
         self.unit = Choice(_UNITS)
-        self.unit.setFixedWidth(85)
+        self.unit.setFixedWidth(95)
         self.values = EventValues()
         self.horizons = QLineEdit(", ".join(f"{years:g}" for years in DEFAULT_HORIZONS))
         self.horizons.setToolTip("One or more, such as: 2.5, 5")

@@ -73,7 +73,7 @@ class ResultsPage(Dock):
         if self._charts:
             self.chart.offer({name: name for name in self._charts}, self.chart.value)
             self.performance.show_rows(wording.performance_table(horizon, intervals=False))
-            self.findings.say("\n".join(wording.findings(horizon)))
+            self.findings.say("\n".join(f"• {line}" for line in wording.findings(horizon)))
             self.stages.show_rows(wording.stage_table(horizon))
             self._show_chart()
 

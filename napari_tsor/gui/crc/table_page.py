@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, QTimer, Signal
+from qtpy.QtCore import QTimer, Signal
 
 from napari_tsor.crc.config import CohortConfig, CrcFitConfig
 from napari_tsor.crc.survey import Survey
@@ -60,16 +60,6 @@ class TablePage(Dock):
 
     def open_sample(self) -> None:
         self.open(sample_cohort(), **SETTINGS)
-
-    def open_sample_when_seen(self) -> None:
-        self.name.installEventFilter(self)
-
-    def eventFilter(self, watched: Any, event: Any) -> bool:
-        # A dock behind another's tab counts as shown, but is not painted.
-        if event.type() == QEvent.Type.Paint and watched is self.name:
-            self.name.removeEventFilter(self)
-            QTimer.singleShot(0, self.sample.click)
-        return super().eventFilter(watched, event)
 
     def add_exports(self, paths: tuple[Path, ...]) -> None:
         self._files["measurements"] = paths

@@ -89,7 +89,7 @@ class PlainLoop:
         shares = bag.new_ones(bag.shape[:2])
         if self.job.module == 3:
             return ordinal_loss(self.task.head(bag, shares)[0], bag.new_tensor([slide.isup]))
-        found = bag_probabilities(self.task.patterns(bag), shares, 3)
+        found = bag_probabilities(self.task.patterns(bag), shares, 2)
         return pattern_loss(found, bag.new_tensor([slide.patterns]))
 
     def views(self):

@@ -53,7 +53,7 @@ def estimate(
         if module == 2:
             views, seconds = view_preview(job), _FIXED_SECONDS
             patches = min(4 * settings.patches_per_class, 0.7 * sizes.mean() * len(training))
-        report(Progress(""))
+        report(Progress("Timing a step"))
         seconds += settings.epochs * patches * _training_seconds(job, device) / config.processes
     return seconds, device, views
 

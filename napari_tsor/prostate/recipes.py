@@ -9,8 +9,6 @@ Preset = Literal["quick", "paper", "best"]
 Module = Literal[1, 2, 3]
 Loss = Literal["ordinal", "cross-entropy"]
 
-TOP_K = 3
-PATCHES_PER_CLASS = 4000
 MODULE_NAMES: dict[Module, str] = {1: "Label patches", 2: "Pre-train", 3: "Train grader"}
 
 
@@ -21,15 +19,15 @@ class ModuleSettings(BaseModel):
     batch_size: int = 8
     """Slides; in Module 2, patches."""
     learning_rate: float = 3e-4
-    """Of the encoder."""
+    """Of the encoder, and of the heads unless they have their own."""
     head_learning_rate: float | None = None
     bag_size: int = 36
     grids: int = 1
     augmentation: Literal["paper", "strong"] = "paper"
-    top_k: int = TOP_K
+    top_k: int = 2
     benign_slides: bool = False
     """Whether Module 1 learns from them."""
-    patches_per_class: int = PATCHES_PER_CLASS
+    patches_per_class: int = 4000
     stain_weight: float = 0.02
     loss: Loss = "ordinal"
     pattern_weight: float = 0
@@ -61,6 +59,7 @@ _BEST = ModuleSettings(
     head_learning_rate=1e-3,
     grids=2,
     augmentation="strong",
+    top_k=3,
     benign_slides=True,
     pattern_weight=1,
 )

@@ -28,10 +28,10 @@ def test_a_run_outlives_its_widget_and_is_stopped_resumed_and_used(
     viewer, module_widget, lab, tmp_path, qtbot
 ):
     widget = module_widget(3)
-    type_in(widget, **lab, out=tmp_path, preset="best", epochs=12, learning_rate="0,001")
-    qtbot.waitUntil(lambda: "Estimated time" in widget.estimate.text(), timeout=LONG)
-    assert "Missing slide (1)" in widget.summary.text()
-    assert "Slides in validation" in widget.summary.text()
+    type_in(widget, **lab, out=tmp_path, preset="best", epochs=8, learning_rate="0,001")
+    qtbot.waitUntil(lambda: "Estimated time" in widget.preview.estimate.text(), timeout=LONG)
+    assert "Missing slide (1)" in widget.preview.summary.text()
+    assert "Slides in validation" in widget.preview.summary.text()
     widget.copy_button.click()
     assert "--preset best --module 3" in QApplication.clipboard().text()
     assert "--learning-rate 0.001" in QApplication.clipboard().text()

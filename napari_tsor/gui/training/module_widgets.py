@@ -11,11 +11,10 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QPushButton
 
 from napari_tsor.errors import TsorError
-from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.parts import GOOD, STOP, Dock, Text, open_dock, pixmap, row
 from napari_tsor.gui.plot import Plot
 from napari_tsor.gui.training.form import COLUMNS, Field, Form
-from napari_tsor.gui.training.monitor import Monitor, duration
+from napari_tsor.gui.training.monitor import Monitor
 from napari_tsor.gui.training.outcomes import (
     ModelSummary,
     Outcome,
@@ -23,7 +22,7 @@ from napari_tsor.gui.training.outcomes import (
     ViewPreview,
     curves,
 )
-from napari_tsor.jobs.preview import Forecast
+from napari_tsor.gui.training.preview import Preview
 from napari_tsor.prostate.config import NEED_A_TRAINED_ENCODER, SETTINGS_OF, TrainConfig
 from napari_tsor.prostate.recipes import FROZEN, MODULE_NAMES, RECIPES, Module
 from napari_tsor.prostate.records import RECORD_FILE, module_folder, read_record
@@ -56,9 +55,9 @@ class ModuleWidget(Dock):
         super().__init__()
         self._viewer = napari_viewer
         self._record_state: object = None
+        self._offered = False
         self.form = self._new_form()
-        self.summary, self.estimate, self.problem = Text(), Text(), Text(style=STOP)
-        self.download_button = QPushButton("Download the encoder and estimate the time")
+        self.preview, self.problem = Preview(self.form.in_its_words), Text(style=STOP)
         self.start_button = QPushButton("Start")
         self.start_button.setStyleSheet("font-weight: bold; padding: 6px;")
         self.copy_button = QPushButton("Copy command")
@@ -69,23 +68,17 @@ class ModuleWidget(Dock):
         self.curves = Plot(napari_viewer, 230)
         self.outcome: Outcome = self.outcome_type(napari_viewer)
         self.set_content(
-            *(Text(self.about), self.form, self.summary, self.estimate, self.download_button),
+            *(Text(self.about), self.form, self.preview),
             *(self.problem, self._start_row, self.monitor, self.done, self.next_button),
             *(self.outcome, self.curves),
         )
 
-        self.summarising, self.forecasting = JobRunner(self), JobRunner(self)
-        self.summarising.finished.connect(self._on_summary)
-        self.summarising.progressed.connect(lambda step: self.summary.say(f"{step.stage}…"))
-        self.summarising.failed.connect(self._on_failure)
-        self.forecasting.finished.connect(self._on_forecast)
-        self.forecasting.failed.connect(self._on_failure)
+        self.preview.failed.connect(self._complain)
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS, timeout=self._preview)
         self.form.changed.connect(self._on_change)
         self.monitor.polled.connect(self._on_poll)
         self.start_button.clicked.connect(self.start)
         self.copy_button.clicked.connect(self._copy_command)
-        self.download_button.clicked.connect(lambda: self._forecast(download=True))
         self.next_button.clicked.connect(self._go_on)
         self.open_run(_last_run())
 
@@ -101,11 +94,13 @@ class ModuleWidget(Dock):
     def start(self) -> None:
         try:
             config = self.config()
-            self._end_preview()
             self.monitor.start(config)
         except (ValidationError, TsorError) as error:
-            self.problem.say(self.form.in_its_words(error))
+            self._complain(error)
             return
+        self._settle.stop()
+        self.preview.end()
+        self.preview.clear()
         self.problem.say("")
         self.form.show_values({"overwrite": False})
         with suppress(OSError), atomic(_last_run_file()) as draft:
@@ -130,16 +125,13 @@ class ModuleWidget(Dock):
         self.problem.say("")
         if name == "out":
             self._show_settings_of(self.form.value("out"))
-        if name in ("out", "start_from"):
-            self.form.show_values({"continues": self._has_previous()})
+            self._offered = False
         preset = RECIPES[self.form.value("preset")].modules.get(self.module)
         usual = {n: f.default for n, f in TrainConfig.model_fields.items()} | dict(preset or FROZEN)
         for setting, field in self.form.inputs.items():
-            if setting in NEED_A_TRAINED_ENCODER:
-                field.enabled = preset is not None
             if hasattr(field.native, "setPlaceholderText") and usual.get(setting) is not None:
                 field.native.setPlaceholderText(str(usual[setting]))
-        self._end_preview(keep_workers=True)
+        self.preview.clear()
         self._settle.start()
         self.monitor.attach(self.form.value("out"))
 
@@ -168,60 +160,29 @@ class ModuleWidget(Dock):
     def _preview(self) -> None:
         if self.form.value("slides") is None or self.monitor.is_running or self.done.text():
             return
-        try:
-            self.summarising.start("napari_tsor.jobs.preview:summarise_cohort", self._draft())
-            self.summary.say("Reading the labels…")
-        except ValidationError as error:
-            self.problem.say(self.form.in_its_words(error))
-
-    def _draft(self) -> TrainConfig:
-        """The settings before a folder to save in has been chosen."""
         values = {k: v for k, v in self.form.values().items() if k != "continues"}
-        return TrainConfig(**{"out": Path(), **values}, module=self.module)
+        try:
+            # The folder to save in may not have been chosen yet.
+            self.preview.show_for(TrainConfig(**{"out": Path(), **values}, module=self.module))
+        except ValidationError as error:
+            self._complain(error)
 
-    def _on_summary(self, text: str) -> None:
-        self.summary.say(self.form.in_its_words(text))
-        self._forecast(download=False)
-
-    def _forecast(self, *, download: bool) -> None:
-        self.download_button.hide()
-        self.estimate.say("Estimating the time…")
-        self.forecasting.start("napari_tsor.jobs.preview:forecast", self._draft(), download)
-
-    def _on_forecast(self, forecast: Forecast | None) -> None:
-        self.forecasting.worker.close()  # it holds memory, on the GPU too, that training needs
-        self.download_button.setVisible(forecast is None)
-        if forecast is None:
-            self.estimate.say("Starting downloads the encoder from huggingface.co, once.")
-            return
-        where = "the CPU" if forecast.device == "cpu" else "the GPU"
-        self.estimate.say(f"Estimated time on {where}: {duration(forecast.seconds)}.")
-        if isinstance(self.outcome, ViewPreview) and forecast.views is not None:
-            self.outcome.show_views(pixmap(forecast.views))
-
-    def _on_failure(self, message: str) -> None:
-        self._end_preview()
-        self.problem.say(self.form.in_its_words(message))
-
-    def _end_preview(self, *, keep_workers: bool = False) -> None:
-        self._settle.stop()
-        for runner in (self.summarising, self.forecasting):
-            runner.cancel()
-            if not keep_workers:
-                runner.worker.close()
-        self.summary.say("")
-        self.estimate.say("")
-        self.download_button.hide()
+    def _complain(self, error: Exception | str) -> None:
+        self.problem.say(self.form.in_its_words(error))
 
     def _on_poll(self) -> None:
-        is_running = self.monitor.is_running
+        run, is_running = self.monitor.run, self.monitor.is_running
+        if run and is_running and run.has_config and self.monitor.process is None:
+            self._show_settings_of(run.folder)  # it was started elsewhere, perhaps only now
         self._start_row.setVisible(not is_running)
+        applies = dict.fromkeys(NEED_A_TRAINED_ENCODER, self.form.value("preset") != "quick")
+        applies["continues"] = self._has_previous()
+        if not (applies["continues"] and self._offered):  # once offered, the tick is the user's
+            self._offered = applies["continues"]
+            self.form.show_values({"continues": self._offered})
         for name, field in self.form.inputs.items():
-            if name == "continues":
-                field.enabled = self._has_previous() and not is_running
-            elif name != "out" and name not in NEED_A_TRAINED_ENCODER:
-                field.enabled = not is_running
-        folder = module_folder(self.monitor.run.folder, self.module) if self.monitor.run else None
+            field.enabled = name == "out" or (applies.get(name, True) and not is_running)
+        folder = module_folder(run.folder, self.module) if run else None
         state: object = folder
         with suppress(OSError):
             state = folder and (folder, (folder / RECORD_FILE).stat().st_mtime_ns)
@@ -250,7 +211,7 @@ class ModuleWidget(Dock):
         try:
             QApplication.clipboard().setText(self.config().command())
         except ValidationError as error:
-            self.problem.say(self.form.in_its_words(error))
+            self._complain(error)
 
 
 class PatchLabelWidget(ModuleWidget):
@@ -268,6 +229,11 @@ class PretrainWidget(ModuleWidget):
     about = "Teaches the encoder what prostate tissue looks like, whatever its stain."
     presets = ("paper", "best")
     outcome_type = ViewPreview
+    outcome: ViewPreview
+
+    def __init__(self, napari_viewer: "napari.Viewer") -> None:
+        super().__init__(napari_viewer)
+        self.preview.views_ready.connect(lambda views: self.outcome.show_views(pixmap(views)))
 
 
 class GraderWidget(ModuleWidget):

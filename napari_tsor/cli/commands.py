@@ -61,12 +61,15 @@ def demo() -> None:
 def view(
     slides: Annotated[list[Path] | None, Argument(help="Slide files to open.")] = None,
     model: Annotated[Path | None, Option(help="A model folder to grade with.")] = None,
+    evaluation: Annotated[
+        Path | None, Option(help="An evaluation's folder, to go through its worst errors.")
+    ] = None,
 ) -> None:
     """Open napari with the Grade biopsy panel."""
     with plain_errors():
         from napari_tsor.gui.launch import run_window
 
-        run_window(slides or [], model)
+        run_window(slides or [], model, evaluation)
 
 
 @app.command()

@@ -9,15 +9,24 @@ from typing import Any
 
 from napari_tsor.errors import TsorError
 from napari_tsor.prostate.card import read_card
+from napari_tsor.prostate.evaluation.results import read_evaluation
 from napari_tsor.slides.slide import Slide
 
 
-def run_window(slides: Sequence[Path], model: Path | None, *, demo: bool = False) -> None:
+def run_window(
+    slides: Sequence[Path],
+    model: Path | None,
+    evaluation: Path | None = None,
+    *,
+    demo: bool = False,
+) -> None:
     # A mistyped path is better told at the prompt than after the window has opened.
     for path in slides:
         Slide(path).close()
     if model:
         read_card(model)
+    if evaluation:
+        read_evaluation(evaluation)
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         raise TsorError("There is no screen to open a window on. `tsor grade` needs none.")
     try:
@@ -34,6 +43,10 @@ def run_window(slides: Sequence[Path], model: Path | None, *, demo: bool = False
     warnings.filterwarnings("ignore", "System theme detection")
     viewer = napari.Viewer(title="napari-tsor demo (synthetic data)" if demo else "napari-tsor")
     open_panel(viewer, slides, model, demo=demo)
+    if evaluation:
+        from napari_tsor.gui.parts import open_dock
+
+        open_dock(viewer, "Evaluate model").prepare({"out": evaluation.absolute()})
     napari.run()
 
 

@@ -34,7 +34,7 @@ class Baseline:
             self.card.name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0
         )
         self.network.eval().to(device, dtype)
-        self.head = load_readout(folder / HEAD_FILE).head
+        self.head = load_readout(folder / HEAD_FILE).heads[0]
         self.mean, self.std = (
             torch.tensor(values, device=device).view(1, 3, 1, 1)
             for values in (self.card.mean, self.card.std)

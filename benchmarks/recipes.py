@@ -30,7 +30,7 @@ NOISY_BEYOND = 1.5  # grades between a label and the out-of-fold mean
 
 
 def rounds(examples, seed):
-    for fitted, held_out in validation.plan_validation([e.case for e in examples], seed).rounds:
+    for fitted, held_out in validation.folds([e.case for e in examples], seed):
         yield [examples[i] for i in fitted], [examples[i] for i in held_out]
 
 
@@ -54,10 +54,24 @@ def without_noisy_labels(examples, seed):
     return single(kept, seed)
 
 
+def with_wrong_labels(fit):
+    """Gives 15% of the slides that are fitted on a random grade."""
+
+    def fit_on_noise(examples, seed):
+        random, changed = np.random.default_rng(seed), list(examples)
+        for index in random.choice(len(examples), round(0.15 * len(examples)), replace=False):
+            case = examples[random.integers(len(examples))].case
+            wrong = dataclasses.replace(examples[index].case, isup=case.isup, gleason=case.gleason)
+            changed[index] = dataclasses.replace(examples[index], case=wrong)
+        return fit(changed, seed)
+
+    return fit_on_noise
+
+
 @torch.no_grad()
 def predict(readouts, examples, top_k=FROZEN.top_k):
     embeddings, shares = padded([example.views[0] for example in examples])
-    logits = np.mean([readout.head(embeddings, shares)[0] for readout in readouts], axis=0)
+    logits = np.mean([readout.heads[0](embeddings, shares)[0] for readout in readouts], axis=0)
     return logits, bag_probabilities(readouts[0].patterns(embeddings), shares, top_k)
 
 
@@ -74,6 +88,7 @@ def cross_validate(examples, fit, seed):
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--labels", type=Path)
+    parser.add_argument("--only", default="", help="the recipes whose name has this text")
     options = parser.parse_args()
     config = TrainConfig(slides=options.slides[0], labels=options.labels, out=Path(), views=8)
     cases = [case for case in training_cohort(config, ignore).cases if case.split == "train"]
@@ -81,7 +96,7 @@ def main():
     encoder = open_encoder(weights, choose_device("auto"))
     examples, _ = embed_cases(cases, config, weights.card, encoder, ignore)
     recipes = {
-        "quick: 8 views, half on shifted grids": single,
+        "one head: 8 views, half on shifted grids": single,
         "4 views, plain grid": functools.partial(single, views=(0, 2, 4, 6)),
         "4 views, half on shifted grids": functools.partial(single, views=(0, 1, 2, 3)),
         **{
@@ -91,11 +106,15 @@ def main():
         },
         "fold ensemble": fold_ensemble,
         "noisy labels removed": without_noisy_labels,
+        "15% random labels": with_wrong_labels(single),
+        "15% random labels, fold ensemble": with_wrong_labels(fold_ensemble),
+        "15% random labels, noisy ones removed": with_wrong_labels(without_noisy_labels),
     }
     print_row("recipe", "kappa", "detection AUC", "pattern F1")
     for name, fit in recipes.items():
-        figures = np.mean([cross_validate(examples, fit, seed) for seed in SEEDS], axis=0)
-        print_row(name, *(f"{value:.3f}" for value in figures))
+        if options.only in name:
+            figures = np.mean([cross_validate(examples, fit, seed) for seed in SEEDS], axis=0)
+            print_row(name, *(f"{value:.3f}" for value in figures))
 
 
 if __name__ == "__main__":

@@ -63,6 +63,11 @@ def test_grade_writes_a_row_for_each_slide_and_exits_1_only_on_failure(
     [
         ("info absent.svs", "Cannot open absent.svs"),
         ("view absent.svs", "Cannot open absent.svs"),
+        ("view --evaluation absent", "absent holds no evaluation"),
+        ("resume absent", "absent is not a training run"),
+        ("stop absent", "Nothing is training"),
+        ("train --slides . --out o", "needs a label table"),
+        ("train --slides . --out o --epochs 3", "--epochs: this needs the preset paper or best"),
         ("grade a.svs --model absent --out o", "absent is not a model"),
         ("grade a.svs --model m --out o --mpp 500", "--mpp: "),
         ("grade a.svs --model m --out o --mpp nan", "--mpp: "),

@@ -43,8 +43,17 @@ def test_the_ordinal_loss_matches_a_worked_case():
     assert ordinal_loss(logits, torch.tensor([2])).item() == pytest.approx(expected)
 
 
+def test_an_ensemble_takes_the_mean_of_its_heads(head):
+    other = GradeHead(2, 1).requires_grad_(False)
+    other.ordinal.bias[:] = 4
+    readout = Readout.from_state(Readout([head, other], PatternHead(2), torch.eye(2)).state_dict())
+    logits, attention, _ = readout(torch.eye(2), torch.ones(2))
+    own = head(torch.eye(2)[None], torch.ones(1, 2))
+    torch.testing.assert_close((logits, attention), ((own[0][0] + 4) / 2, (own[1][0] + 0.5) / 2))
+
+
 def test_distance_is_between_directions(head):
-    readout = Readout(head, PatternHead(2), torch.tensor([[3.0, 0.0]]))
+    readout = Readout([head], PatternHead(2), torch.tensor([[3.0, 0.0]]))
     for embedding, distance in (([7.0, 0.0], 0), ([0.0, 7.0], math.sqrt(2))):
         assert readout(torch.tensor([embedding]), torch.ones(1))[2] == pytest.approx(
             distance, abs=1e-3

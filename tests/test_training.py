@@ -150,16 +150,18 @@ def cases(count, split="train"):
 @pytest.mark.parametrize("count", [7, 12, 100])
 def test_cross_validation_scores_each_slide_once_with_its_patient_held_out(count):
     cohort = cases(count)
-    plan = validation.plan_validation(cohort, 0)
-    assert sorted(index for _, held_out in plan.rounds for index in held_out) == list(range(count))
-    for fitted, held_out in plan.rounds:
+    folds = validation.folds(cohort, 0)
+    assert sorted(index for _, held_out in folds for index in held_out) == list(range(count))
+    for fitted, held_out in folds:
         assert not {cohort[i].group for i in fitted} & {cohort[i].group for i in held_out}
 
 
-def test_validation_rows_are_scored_and_not_fitted():
-    plan = validation.plan_validation(cases(20) + cases(10, "validation"), 0)
-    assert plan.final == list(range(20))
-    assert plan.rounds == [(plan.final, list(range(20, 30)))]
+def test_validation_rows_are_scored_and_not_fitted(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_tsor.prostate.finishing.MIN_VALIDATION_SLIDES", 2)
+    (labels := tmp_path / "labels.csv").write_text(lab["labels"].read_text().replace("test", "val"))
+    card = train(TrainConfig(**lab | {"labels": labels}, out=tmp_path)).card
+    assert (card.validation.method, card.validation.slides) == ("the validation split", 2)
+    assert sum(card.training.slides_per_grade) == 12
 
 
 def test_figures_match_a_worked_case():

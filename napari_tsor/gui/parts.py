@@ -45,12 +45,13 @@ class Dock(QScrollArea):
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(350)
+        self.setMinimumWidth(360)
 
     def set_content(self, *widgets: QWidget, footer: tuple[QWidget, ...] = ()) -> None:
         content = column(*widgets, *footer)
         content.layout().insertStretch(len(widgets), 1)
         content.layout().setContentsMargins(6, 4, 6, 4)
+        content.setMinimumWidth(300)  # squeezed, where it would otherwise be cut off
         self.setWidget(content)
 
     def sizeHint(self) -> QSize:

@@ -35,9 +35,10 @@ from napari_tsor.prostate.runs import Run
 from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.devices import open_readout
 from napari_tsor.prostate.runtime.with_torch import as_slide_readout
+from napari_tsor.prostate.splits import MIN_VALIDATION_SLIDES
 from napari_tsor.storage import atomic, sha256_of
 
-_STEPS_PER_POINT = 10
+_CURVE_POINTS = 40
 
 
 @dataclass(frozen=True)
@@ -53,39 +54,49 @@ def fit_heads(
     examples: Sequence[Example], config: TrainConfig, stage: Stage, listener: Listener
 ) -> Heads:
     """Fits what the stage's module has not trained, and measures it all on held-out slides."""
-    is_trained = bool(config.recipe.modules)
-    cases, settings = [example.case for example in examples], config.module_settings(stage.module)
-    plan = validation.plan_validation(cases, config.seed, encoder_is_trained=is_trained)
-    subsets = sorted({tuple(fitted) for fitted, _ in plan.rounds} | {tuple(plan.final)}, key=len)
+    is_trained, settings = bool(config.recipe.modules), config.module_settings(stage.module)
+    train, marked = (
+        [example for example in examples if example.case.split == split]
+        for split in ("train", "validation")
+    )
+    keeps_own_head = is_trained and (stage.module == 1 or not config.recipe.refits_head)
+    folds = [] if keeps_own_head else validation.folds([one.case for one in train], config.seed)
+    subsets = [*([train[index] for index in fitted] for fitted, _ in folds), train]
     total, steps = sum(steps_for(len(subset)) for subset in subsets), itertools.count(1)
-    losses: list[float] = []
 
-    def on_step(grade_loss: float, pattern_loss: float) -> None:
-        losses.append(pattern_loss if stage.module == 1 else grade_loss)
-        listener(Progress("Training the grader", next(steps), total))
+    def fit(subset: Sequence[Example]) -> Readout:
+        losses = []
 
-    readouts = {}
-    for subset in subsets:
-        losses.clear()
-        readouts[subset] = fit_readout(
-            [examples[i] for i in subset], settings, config.seed, on_step
-        )
+        def on_step(grade_loss: float, pattern_loss: float) -> None:
+            losses.append(pattern_loss if stage.module == 1 else grade_loss)
+            listener(Progress("Training the grader", next(steps), total))
+
+        readout = fit_readout(subset, settings, config.seed, on_step)
         if not is_trained:
-            points = np.mean(
-                np.resize(losses, (len(losses) // _STEPS_PER_POINT, _STEPS_PER_POINT)), 1
-            )
-            epochs = (
-                (1 + np.arange(len(points))) * _STEPS_PER_POINT * FROZEN.batch_size / len(subset)
-            )
-            stage.record.losses = list(zip(epochs.tolist(), points.tolist(), strict=True))
+            stage.record.losses = _curve(losses, len(subset))
             stage.record.save(stage.folder)
-    final = tuple(plan.final)
-    if is_trained and (stage.module == 1 or not config.recipe.refits_head):
+        return readout
+
+    *by_fold, whole = map(fit, subsets)
+    if keeps_own_head:
         trained = safetensors.torch.load_file(stage.folder / HEAD_FILE)
-        own = {k: v for k, v in trained.items() if stage.module == 1 or k.startswith("head.")}
-        readouts[final] = Readout.from_state(readouts[final].state_dict() | own)
-    held_out = [(readouts[tuple(fitted)], examples[i]) for fitted, out in plan.rounds for i in out]
-    return _measured(readouts[final], held_out, plan.method, settings.top_k)
+        kept = "patterns." if stage.module == 1 else "head."
+        own = {k.replace("head.", "heads.0."): v for k, v in trained.items() if k.startswith(kept)}
+        final = Readout.from_state(whole.state_dict() | own)
+    else:
+        final = Readout([one.heads[0] for one in by_fold], whole.patterns, whole.reference).eval()
+    # Folds would be no test of an encoder that has learned from all of them.
+    if is_trained or len(marked) >= MIN_VALIDATION_SLIDES:
+        held_out = [(final, example) for example in marked]
+        return _measured(final, held_out, "the validation split", settings.top_k)
+    held_out = [(one, train[i]) for one, (_, out) in zip(by_fold, folds, strict=True) for i in out]
+    return _measured(final, held_out, f"{len(folds)}-fold cross-validation", settings.top_k)
+
+
+def _curve(losses: Sequence[float], slides: int) -> list[tuple[float, float]]:
+    parts = np.array_split(losses, _CURVE_POINTS)
+    epochs = np.cumsum(list(map(len, parts))) * FROZEN.batch_size / slides
+    return list(zip(epochs.tolist(), (float(part.mean()) for part in parts), strict=True))
 
 
 @torch.no_grad()

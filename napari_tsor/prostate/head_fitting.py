@@ -51,7 +51,7 @@ def fit_readout(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         head = GradeHead(reference.shape[1], _ATTENTION_SIZE, settings.loss)
-        readout = Readout(head, PatternHead(reference.shape[1]), reference)
+        readout = Readout([head], PatternHead(reference.shape[1]), reference)
     head.adapt_to(reference)
     readout.patterns.adapt_to(reference)
 

@@ -1,5 +1,6 @@
 """The Module 3 network: a timm encoder, attention pooling and five ordinal outputs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -100,34 +101,41 @@ def cumulative(outputs: Tensor) -> Tensor:
 
 
 class Readout(nn.Module):
-    """All that follows the encoder: both heads, and each patch's distance from training."""
+    """All that follows the encoder: the heads, and each patch's distance from training."""
 
     reference: Tensor
     temperature: Tensor
 
-    def __init__(self, head: GradeHead, patterns: PatternHead, reference: Tensor) -> None:
+    def __init__(
+        self, heads: Sequence[GradeHead], patterns: PatternHead, reference: Tensor
+    ) -> None:
+        """Several grade heads are an ensemble, which costs no second encoder pass."""
         super().__init__()
-        self.head, self.patterns = head, patterns
+        self.heads: Any = nn.ModuleList(heads)
+        self.patterns = patterns
         self.register_buffer("reference", functional.normalize(reference.float(), dim=-1))
         self.register_buffer("temperature", torch.ones(()))
         self.neighbours = min(NEIGHBOURS, len(reference))
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> "Readout":
-        attention_size, size = state["head.project.weight"].shape
-        is_ordinal = len(state["head.ordinal.bias"]) == ORDINAL_OUTPUTS
-        head = GradeHead(size, attention_size, "ordinal" if is_ordinal else "cross-entropy")
-        readout = cls(head, PatternHead(size), state["reference"])
+        attention_size, size = state["heads.0.project.weight"].shape
+        is_ordinal = len(state["heads.0.ordinal.bias"]) == ORDINAL_OUTPUTS
+        loss: Loss = "ordinal" if is_ordinal else "cross-entropy"
+        heads = [GradeHead(size, attention_size, loss) for name in state if "ordinal.bias" in name]
+        readout = cls(heads, PatternHead(size), state["reference"])
         readout.load_state_dict(state)
         return readout.eval()
 
     def forward(self, embeddings: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One slide's logits, its attention, and its distance from the training tissue."""
-        logits, attention = self.head(embeddings[None], shares[None])
+        outputs = [head(embeddings[None], shares[None]) for head in self.heads]
+        logits = cumulative(torch.cat([output[0] for output in outputs])).mean(dim=0)
+        attention = torch.cat([output[1] for output in outputs]).mean(dim=0)
         similarity = functional.normalize(embeddings, dim=-1) @ self.reference.T
         nearest = similarity.topk(self.neighbours, dim=-1).values.mean(dim=-1)
         distances = (2 - 2 * nearest).clamp(min=1e-12).sqrt()
         # Patches that are mostly glass say little about what kind of tissue this is.
         weights = shares * shares
         distance = (distances * weights).sum() / weights.sum()
-        return cumulative(logits[0]) / self.temperature, attention[0], distance
+        return logits / self.temperature, attention, distance

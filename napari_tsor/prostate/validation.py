@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,41 +15,18 @@ from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.prostate.network import ordinal_loss
 from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
 from napari_tsor.prostate.runtime.base import Floats
-from napari_tsor.prostate.splits import MIN_VALIDATION_SLIDES
 
 _FOLDS = 5
-_ONE_FOLD_FROM = 2000  # slides; a fifth of that many is validation enough
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Positions in a list of cases: those the final head is fitted on, and the held-out rounds."""
-
-    method: str
-    final: list[int]
-    rounds: list[tuple[list[int], list[int]]]
-
-
-def plan_validation(cases: Sequence[Case], seed: int, *, encoder_is_trained: bool = False) -> Plan:
-    """Use the validation slides, or else cross-validate with each patient on one side."""
-    train = [index for index, case in enumerate(cases) if case.split == "train"]
-    marked = [index for index, case in enumerate(cases) if case.split == "validation"]
-    # Folds would be no test of an encoder that has learned from all of them.
-    if encoder_is_trained or len(marked) >= MIN_VALIDATION_SLIDES:
-        return Plan("the validation split", train, [(train, marked)])
-
-    grades = [cases[index].isup for index in train]
-    patients = [cases[index].group for index in train]
+def folds(cases: Sequence[Case], seed: int) -> list[tuple[list[int], list[int]]]:
+    """Positions to fit on and to hold out, stratified, with each patient on one side."""
+    grades, patients = [case.isup for case in cases], [case.group for case in cases]
     count = min(_FOLDS, len(set(patients)))
     splitter = StratifiedGroupKFold if np.bincount(grades).max() >= count else GroupKFold
     with warnings.catch_warnings(action="ignore"):  # a rare grade cannot be in every fold
-        folds = list(
-            splitter(count, shuffle=True, random_state=seed).split(train, grades, patients)
-        )
-    rounds = [([train[i] for i in a], [train[i] for i in b]) for a, b in folds if len(a) and len(b)]
-    if len(train) >= _ONE_FOLD_FROM:
-        return Plan("a held-out fifth of the training slides", train, rounds[:1])
-    return Plan(f"{len(rounds)}-fold cross-validation", train, rounds)
+        found = splitter(count, shuffle=True, random_state=seed).split(grades, grades, patients)
+        return [(a.tolist(), b.tolist()) for a, b in found if len(a) and len(b)]
 
 
 def figures(method: str, logits: Floats, truth: NDArray[np.int64]) -> ValidationCard:

@@ -9,8 +9,7 @@ from typing import Any, Literal
 from magicgui import widgets
 from pydantic import ValidationError
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QVBoxLayout, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from napari_tsor.errors import describe
 from napari_tsor.gui.parts import DEVICES, fill
@@ -75,16 +74,14 @@ class Form(QWidget):
         self._fields = FIELDS | dict(own or {})
         self._advanced = advanced
         self.inputs = {name: self._input(name) for name in (*basic, *advanced)}
-        self._containers = [
-            widgets.Container(widgets=[self.inputs[name] for name in names])
-            for names in (basic, advanced)
-        ]
-        for container in self._containers:
+        self._containers: list[Any] = [widgets.Container(), widgets.Container()]
+        for container, names in zip(self._containers, (basic, advanced), strict=True):
+            container.extend(self.inputs[name] for name in names)
             container.margins = (0, 0, 0, 0)
-        self.folded = QCollapsible("Advanced")
-        self.folded.setDuration(0)
-        self.folded.addWidget(self._containers[1].native)
-        fill(self, QVBoxLayout(), (self._containers[0].native, self.folded))
+        shown, folded = (container.native for container in self._containers)
+        self.unfold_button = QPushButton("Advanced…", checkable=True, toggled=folded.setVisible)
+        fill(self, QVBoxLayout(), (shown, self.unfold_button, folded))
+        folded.hide()
 
     def values(self) -> dict[str, Any]:
         """Of the fields that are filled in and enabled, as a config takes them."""

@@ -201,6 +201,10 @@ class ModuleWidget(Dock):
         self.curves.setVisible(bool(record and record.losses))
         if record and record.losses:
             self.curves.show_figure(partial(curves, record=record))
+        # While it trains, the curves matter most; afterwards, the outcome.
+        layout = self.widget().layout()
+        layout.removeWidget(self.curves)
+        layout.insertWidget(layout.indexOf(self.outcome) + is_done, self.curves)
         self.outcome.show_record(record, folder or Path())
 
     def _go_on(self) -> None:

@@ -26,10 +26,11 @@ def curves(figure: Figure, record: ModuleRecord) -> None:
     losses.plot(*zip(*record.losses, strict=True), label="training loss", linewidth=1)
     for name in (record.epochs or [{}])[0]:
         axes = others[0] if name in names else losses
+        label = f"validation {name}" if name in names[:1] else name
         values = [epoch[name] for epoch in record.epochs]
-        axes.plot(range(1, len(values) + 1), values, marker="o", markersize=3, label=name)
+        axes.plot(range(1, len(values) + 1), values, marker="o", markersize=3, label=label)
     for axes in (losses, *others):
-        axes.legend(title="validation" if axes in others else None)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 0.95), ncols=2, borderaxespad=0)
     (others or [losses])[0].set(xlabel="Epoch", xlim=(0, None))
 
 

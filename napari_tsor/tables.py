@@ -299,10 +299,12 @@ def _header_index(rows: list[Row], is_header: HeaderTest | None) -> int | None:
     if is_header:
         return next((index for index, row in enumerate(top) if is_header(row.cells)), None)
     filled = [sum(map(bool, row.cells)) for row in top]
+    names = [len(set(filter(_LETTER.search, row.cells))) for row in top] + [0]
     for index, row in enumerate(top):
         below = statistics.median_high(filled[index + 1 :] or filled[index:])
-        names = sum(bool(_LETTER.search(cell)) for cell in row.cells)
-        if 2 <= below <= len(row.cells) and names >= max(2, 0.6 * below):
+        is_over_names = names[index] < names[index + 1] >= len(row.cells)
+        spans = 2 <= below <= len(row.cells) and names[index] >= max(2, 0.6 * below)
+        if spans and not is_over_names:
             return index
     return None
 

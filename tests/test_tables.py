@@ -1,5 +1,6 @@
 import csv
 import datetime
+import gzip
 import subprocess
 import sys
 import zipfile
@@ -163,3 +164,26 @@ def test_import_is_light():
     heavy = "{'pandas', 'numpy', 'python_calamine', 'charset_normalizer'}"
     code = f"import sys, napari_tsor.tables; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Cohort, 2024\n\nid;a;b\nx;1,5;2,5\ny;3,5;4,5\n",
+        "Exported by,me\nClinical,Image,\nid,a,b\nx,1,2\ny,3,4\nz,5,6\n",
+        "id,a,b\nx,p:1;q:2;r:3;s:4,1\ny,p:1;q:2;r:3;s:4,2\n",
+    ],
+)
+def test_a_header_of_any_names_is_found(tmp_path, text):
+    assert read_table(text_file(tmp_path, text)).header.cells == ("id", "a", "b")
+
+
+def test_a_gzipped_table_is_limited_by_its_unpacked_size_and_must_be_whole(tmp_path, monkeypatch):
+    packed = gzip.compress(b"id,value\n" + b"a,1\n" * 300_000)
+    (tmp_path / "cut.gz").write_bytes(packed[:200])
+    with pytest.raises(TableError, match="cut short"):
+        read(tmp_path / "cut.gz")
+    (tmp_path / "large.gz").write_bytes(packed)
+    monkeypatch.setattr(tables, "MAX_MEGABYTES", 1)
+    with pytest.raises(TableError, match="too large"):
+        read(tmp_path / "large.gz")

@@ -1,6 +1,7 @@
 """What a cell says: a number as people type it, a code, or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -22,7 +23,7 @@ _SHOWS_MARK = {
     )
     for mark, other in (".,", ",.")
 }
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
 
 class AmbiguousNumberError(ValueError):
@@ -35,8 +36,9 @@ def is_missing(cell: str) -> bool:
 
 def key(cell: str) -> str:
     """Equal for cells that mean the same: "Dead" and "dead", or "1", "01" and "1.0"."""
-    whole = re.fullmatch(r"0*(\d+)([.,]0{1,2})?", cell.strip())
-    return whole[1] if whole else " ".join(cell.casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
+    whole = re.fullmatch(r"0*(\d+)([.,]0{1,2})?", text)
+    return whole[1] if whole else text
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
@@ -62,7 +64,7 @@ def numbers(cells: Sequence[str], mark: str | None) -> tuple[Floats, Ints]:
 
 
 def _number(cell: str, mark: str | None) -> float:
-    text = cell.removesuffix("%").strip().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", cell).removesuffix("%").strip().replace("\u2212", "-")
     if grouped := _GROUPED.fullmatch(text):
         between = grouped[1]
         could_be_decimal = between in ".," and not (grouped[2] or grouped[3])

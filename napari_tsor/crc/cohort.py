@@ -132,11 +132,11 @@ def _leave_out_unusable(x: Floats, reasons: list[str]) -> None:
 
 def _refuse_hidden_repeats(outcome: Outcome) -> None:
     """Fields of one patient under different names would land on both sides of a split."""
-    times = np.unique(outcome.years[outcome.event])
+    times, counts = np.unique(outcome.years[outcome.event], return_counts=True)
     if len(times) < 8:
         return
     possible = np.subtract(*np.quantile(times, [0.9, 0.1])) / np.diff(times).min()
-    if 1.8 * len(times) <= outcome.event.sum() and possible > 3 * len(times):
+    if np.mean(counts > 1) > 0.75 and possible > 3 * len(times):
         raise TableError(
             f"{outcome.event.sum()} events share only {len(times)} times, so patients seem to "
             "have several rows. Choose the column that names the patient (--patient)."

@@ -89,6 +89,8 @@ def doubts(outcome: Outcome, roles: Roles, config: CohortConfig) -> list[str]:
 
 def _meanings(values: Counter[str], column: str, config: CohortConfig) -> dict[str, int]:
     spelling = {cells.key(value): value for value in values}
+    if not values:
+        raise TableError(f'"{column}" is empty.')
     if not config.event_value:
         raise TableError(f'Say which value of "{column}" means the event.')
     given = {

@@ -23,7 +23,7 @@ _KEYS = (
     r"^(id|(slide|sample|specimen|lab)( (id|name))?)$",
     r"^(image( (name|location|tag|file name))?|file( name)?)$",
 )
-_CLASSES = re.compile(r"\b(phenotype|class|classification|classifier label|category|cell type)\b")
+_CLASSES = re.compile(r"\b(phenotype|class|classification|classifier label|category|cell type)$")
 
 
 @dataclass
@@ -43,8 +43,9 @@ def summarise(
     totals: dict[str, Floats] = defaultdict(lambda: np.zeros((2, len(patients))))
     classes: dict[str, dict[str, Floats]] = defaultdict(dict)
     rows = np.zeros(len(patients), int)
+    strays: list[str] = []
     for number, file in enumerate(files):
-        for owner, numbers, labels, share in _parts(file, key, owners):
+        for owner, numbers, labels, share in _parts(file, key, owners, strays):
             done = int(100 * (number + share))
             listener(Progress("Summarising the measurements", done, 100 * len(files)))
             rows += _sums(owner, None, len(rows))
@@ -77,6 +78,8 @@ def summarise(
     )
     if owners.unknown:
         summary.notes.append(f"Measurements of {quoted(owners.unknown, 5)} belong to no patient.")
+    if strays:
+        summary.notes.append(f"Cells that are not numbers count as missing: {quoted(strays, 2)}.")
     return summary
 
 
@@ -122,7 +125,7 @@ class _Owners:
 
 
 def _parts(
-    file: Path, key: str | None, owners: _Owners
+    file: Path, key: str | None, owners: _Owners, strays: list[str]
 ) -> Iterator[tuple[Ints, dict[str, Floats], dict[str, tuple[list[str], Ints]], float]]:
     """Each row's patient, its numbers and its classes, a part of the file at a time."""
     import pandas as pd
@@ -133,8 +136,8 @@ def _parts(
         raise TableError(f"{file.name}, row {sheet.overlong[0]}: more cells than the header has.")
     key = sheet.find(key, "patient") if key else _find_key(sheet, owners)
     places = {name: place for place, name in enumerate(sheet.columns)}
-    measured = [name for name in places if name != key and not sheet.is_text(name)]
-    classes = [name for name in places if _CLASSES.search(words(name)) and sheet.is_text(name)]
+    classes = [name for name in places if _CLASSES.search(words(name))]
+    measured = [name for name in places if name not in (key, *classes) and not sheet.is_text(name)]
     texts = {places[name]: str for name in places if name not in measured}
     if is_whole:
         chunks: Any = [(pd.DataFrame(dict(enumerate(sheet.columns.values())), dtype=object), 1)]
@@ -148,12 +151,12 @@ def _parts(
         return [str(level).strip() for level in found], codes
 
     def values(name: str) -> Floats:
-        if is_whole:
-            return sheet.numbers(name)[0]
         if chunk[places[name]].dtype.kind in "fiub":
             return chunk[places[name]].to_numpy(float)
         found, codes = levels(name)
-        return cells.numbers(found, sheet.mark_of(name) or ".")[0][codes]
+        numbers, unread = sheet.read(name, found)
+        strays.extend(f"{found[place]} under {name}" for place in unread[:1])
+        return numbers[codes]
 
     for chunk, share in chunks:
         names, codes = levels(key) if key else ([file.name], np.zeros(len(chunk), int))

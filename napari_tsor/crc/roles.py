@@ -35,7 +35,7 @@ _HEADERS = {
               r"\b(death|dead|died|recur\w*|relapse|progression|os|pfs|dfs|dss)\b"),
     "patient": (rf"^(bcr )?(patient|pat|subject|participant|donor){_NUMBER}?$|^pt{_NUMBER}$",
                 rf"^(pid|mrn|patientid|(case|study){_NUMBER}|case)$"),
-    "sample": (rf"^(id|name|(sample|slide|specimen|block){_NUMBER}?)$", r"\bid$"),
+    "sample": (rf"^(id|name|(sample|slide|specimen|block){_NUMBER}?)$", r"\b(id|no|nr|(lab|hospital|record) number)$"),
     "stage": (r"^(?!.*\b(t|n|m|pt|pn|pm)\b).*(stage|\buicc|\bajcc)",),
     "pt": (r"^(p ?t|t)$|\b(p ?t|t) (stage|category)|\btstage", r"\b(p ?t|p?tnm)\b"),
     "differentiation": (r"differen|\bdiff\b", r"^((tumou?r|histolog\w*) )?grad(e|ing)$"),
@@ -94,15 +94,14 @@ def _propose(sheet: Sheet, role: str, roles: Roles) -> str | None:
         partner = words(roles.get("time") or "").split()[:1]
         found.sort(key=lambda name: words(name).split()[:1] != partner)
     elif role == "patient" and not found:
-        named = [
-            name
-            for name in headed("sample")
-            if 2 * distinct(name) > min(20, len(sheet.row_numbers))
-        ]
+        named, rows = headed("sample"), len(sheet.row_numbers)
         texts = [name for name in free if sheet.is_text(name) and not mostly(name, _is_date)]
         found = [name for name in named + texts if _repeats_with_outcome(sheet, name, roles)]
         found.sort(key=distinct)
-        found += named + [name for name in texts if distinct(name) == len(sheet.row_numbers) > 2]
+        # Without outcomes to check it by, a sample's name is trusted to repeat.
+        trusted = "" if "time" in roles else _HEADERS["sample"][0]
+        found += [n for n in named if distinct(n) > 0.8 * rows or re.fullmatch(trusted, words(n))]
+        found += [name for name in texts if distinct(name) == rows > 2]
     elif role == "metastasis":
         found = [name for name in found if distinct(name) <= 8]
     elif role in FACTORS:
@@ -127,4 +126,5 @@ def _repeats_with_outcome(sheet: Sheet, name: str, roles: Roles) -> bool:
         if not is_missing(cell) and not is_missing(followed)
     ]
     groups = len({cell for cell, _ in pairs})
-    return 10 < groups == len(set(pairs)) < len(pairs) and len(pairs) > len(sheet.row_numbers) / 2
+    repeats, conflicts = len(pairs) - groups, len(set(pairs)) - groups
+    return groups > 10 and conflicts < 0.1 * repeats and len(pairs) > len(sheet.row_numbers) / 2

@@ -2,8 +2,9 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -46,18 +47,20 @@ class Sheet:
     def numbers(self, name: str) -> tuple[Floats, Ints]:
         """The values, and the places of the cells that are neither numbers nor empty."""
         if name not in self._numbers:
-            try:
-                self._numbers[name] = cells.numbers(self.columns[name], self.mark_of(name))
-            except cells.AmbiguousNumberError as error:
-                row = self.row_numbers[self.columns[name].index(str(error))]
-                raise TableError(
-                    f'{self.source}, row {row}: "{error}" under "{name}" could have a decimal '
-                    "comma or a thousands separator. Save the table as .xlsx."
-                ) from error
+            self._numbers[name] = self.read(name, self.columns[name])
         return self._numbers[name]
 
-    def mark_of(self, name: str) -> str | None:
-        return self._marks[name] or self.mark
+    def read(self, name: str, texts: Sequence[str]) -> tuple[Floats, Ints]:
+        """Any texts as numbers, with the decimal mark of the column `name`."""
+        try:
+            return cells.numbers(texts, self._marks[name] or self.mark)
+        except cells.AmbiguousNumberError as error:
+            rows = dict(zip(self.columns[name][::-1], self.row_numbers[::-1], strict=True))
+            where = f", row {rows[str(error)]}" if str(error) in rows else ""
+            raise TableError(
+                f'{self.source}{where}: "{error}" under "{name}" could have a decimal comma or a '
+                "thousands separator. Save the table as .xlsx."
+            ) from error
 
     def is_text(self, name: str) -> bool:
         values, strays = self.numbers(name)
@@ -81,4 +84,4 @@ def no_such_column(name: str, role: str, names: Iterable[str]) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -42,8 +42,13 @@ def lead(
         with atomic(folder / JOB_FILE) as draft:
             draft.write_bytes(job.model_dump_json().encode())
     team.announce(job.module)
-    task = new_task(job, team)
-    record = Trainer(task, record, folder, listener).fit()
+    try:
+        task = new_task(job, team)
+        record = Trainer(task, record, folder, listener).fit()
+    except torch.OutOfMemoryError as error:
+        raise TsorError(
+            "The GPU ran out of memory. Close other programs that use it, and resume the run."
+        ) from error
     heads = {k: v for k, v in task.state_dict().items() if k.startswith(("head.", "patterns."))}
     if heads:
         save_tensors(folder / HEAD_FILE, heads)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
@@ -16,6 +17,7 @@ from torch import Tensor, distributed
 from napari_tsor.errors import TsorError
 
 _MEETING_PLACE = "TSOR_MEETING_PLACE"
+_TIME_TO_MEET = timedelta(minutes=10)
 # The others wait while the leader cuts a whole cohort's patches. A death is noticed at once.
 _PATIENCE = timedelta(days=3)
 
@@ -25,6 +27,8 @@ class Team:
     device: torch.device
     rank: int = 0
     size: int = 1
+    channel: Any = None
+    """The process group for all but gradients."""
 
     @property
     def leads(self) -> bool:
@@ -34,7 +38,7 @@ class Team:
     def total(self, values: Tensor) -> Tensor:
         """The sum, over the team, of a tensor on the CPU."""
         if self.size > 1:
-            distributed.all_reduce(values)
+            distributed.all_reduce(values, group=self.channel)
         return values
 
     def announce(self, number: int = 0) -> int:
@@ -64,10 +68,13 @@ def join_team(device: str, processes: int, run: Path) -> Iterator[Team]:
             size, place = processes, _start_followers(processes, run, device, stack)
         if on_gpus:
             torch.cuda.set_device(device := f"cuda:{local}")
-        backend = "cpu:gloo,cuda:nccl" if on_gpus and distributed.is_nccl_available() else "gloo"
-        distributed.init_process_group(backend, place, _PATIENCE, world_size=size, rank=rank)
+        # Under torchrun, which notices a failed start itself, the leader reads the cohort first.
+        wait = _PATIENCE if place == "env://" else _TIME_TO_MEET
+        backend = "nccl" if on_gpus and distributed.is_nccl_available() else "gloo"
+        distributed.init_process_group(backend, place, wait, world_size=size, rank=rank)
         stack.callback(distributed.destroy_process_group)
-        yield Team(torch.device(device), rank, size)
+        channel = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+        yield Team(torch.device(device), rank, size, channel)
 
 
 def _start_followers(size: int, run: Path, device: str, stack: ExitStack) -> str:

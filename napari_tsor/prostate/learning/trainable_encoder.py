@@ -41,7 +41,8 @@ class TrainableEncoder(nn.Module):
             self.size = encoder(*probe)[0].shape[1]
         budget = ACTIVATION_BYTES
         if self.device.type == "cuda":
-            budget = int(_SHARE_OF_GPU * torch.cuda.get_device_properties(self.device).total_memory)
+            torch.cuda.empty_cache()
+            budget = int(_SHARE_OF_GPU * torch.cuda.mem_get_info(self.device)[0])
         self.bytes_per_patch = self._bytes_kept_for(probe)
         self.patches_at_once = self._chunk = max(1, budget // self.bytes_per_patch)
         if self.device.type == "cpu":

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import optuna
+import pandas as pd
 from common import describe_machine, print_row
 from mlxtend.feature_selection import SequentialFeatureSelector
 from sklearn.model_selection import cross_val_score
@@ -33,10 +34,11 @@ FOREST_FOLDS = 2  # scikit-learn's forest is timed on so many of the 200, and sc
 DRAWS = 8
 
 
-def timed(work, *arguments, **options):
-    start = time.perf_counter()
+def timed(work, *arguments, clock=time.process_time, **options):
+    """CPU time by default, so that neither side gains from cores or loses to other programs."""
+    start = clock()
     result = work(*arguments, **options)
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 def config_for(folder, patients=173, features=123, **settings):
@@ -125,12 +127,31 @@ def whole_runs(folder):
         fit = ["fit", table, *options, *(f"--horizon={year}" for year in years), "--out", out]
         predict = ["predict", table, "--model", out, "--out", out / "new.csv"]
         runs = (
-            timed(subprocess.run, command + w, check=True, capture_output=True)
+            timed(
+                subprocess.run,
+                command + w,
+                clock=time.perf_counter,
+                check=True,
+                capture_output=True,
+            )
             for w in (fit, predict)
         )
         print_row(
             f"{patients} x {features}", len(years), *(f"{seconds:.1f}" for seconds, _ in runs)
         )
+
+
+def cell_exports(folder):
+    print_row("cells x columns", "MB", "ours, s", "pandas read_csv and groupby, s")
+    rng, config = np.random.default_rng(SEED), config_for(folder)
+    ids = np.char.add(load_cohort(config).ids, "_field1.tif")
+    for rows in (30_000, 300_000):
+        cells = pd.DataFrame(rng.uniform(0, 99, (rows, 40)).round(3)).add_prefix("Marker ")
+        cells.insert(0, "Image", np.sort(rng.choice(ids, rows)))
+        cells.to_csv(path := Path(folder, f"cells-{rows}.csv"), index=False)
+        ours, _ = timed(load_cohort, config.model_copy(update={"measurements": (path,)}))
+        plain, _ = timed(lambda path: pd.read_csv(path).groupby("Image").mean(), path)
+        print_row(f"{rows} x 40", f"{path.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{plain:.2f}")
 
 
 def paper_protocol(folder, data):
@@ -152,7 +173,7 @@ def paper_protocol(folder, data):
         patch.object(tuning, "suggest", record_trial),
         patch.object(selection, "scores_of_changes", record_subsets),
     ):
-        wall, result = timed(crc_fit, config)
+        wall, result = timed(crc_fit, config, clock=time.perf_counter)
     ours = time.process_time() - start
     horizon = result.metrics.horizons["5"]
     print(f"Ours: {ours:.0f} s of CPU, {wall:.0f} s in all. {horizon.verdict[1]}")
@@ -179,9 +200,9 @@ def paper_protocol(folder, data):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ("trials", "selection", "runs", "paper")
+    parts = ("trials", "selection", "runs", "exports", "paper")
     parser.add_argument("--only", choices=parts, action="append", help="all but paper by default")
-    wanted = parser.parse_args().only or parts[:3]
+    wanted = parser.parse_args().only or parts[:-1]
     warnings.filterwarnings("ignore", module="sklearn")
     print(describe_machine())
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
@@ -192,5 +213,7 @@ if __name__ == "__main__":
             floating_selection(data)
         if "runs" in wanted:
             whole_runs(folder)
+        if "exports" in wanted:
+            cell_exports(folder)
         if "paper" in wanted:
             paper_protocol(folder, data)

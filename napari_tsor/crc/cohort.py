@@ -1,6 +1,7 @@
 """The patients, features and outcomes that a run works on, and who was left out."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,10 @@ class Cohort:
     @property
     def is_simulated(self) -> bool:
         return all(patient.startswith("SIMULATED-") for patient in self.ids)
+
+    def values(self, rows: Mask, names: Sequence[str]) -> Floats:
+        places = {name: place for place, name in enumerate(self.features)}
+        return self.x[rows][:, [places[name] for name in names]]
 
     def counts(self) -> list[str]:
         status = Counter(self.outcome.status.tolist())

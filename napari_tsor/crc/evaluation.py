@@ -50,8 +50,9 @@ class Evaluation:
         self.p = chance.auroc_p(self.auroc.value, self.y, self.weights[0])
         self.has_signal = self.auroc.low > 0.5 and self.p < 0.05
 
-    def figures(self, risks: Floats | None, high: Mask | None, nested: bool) -> dict[str, Any]:
-        """Fields of `HorizonMetrics`. Without a signal there are no risks and no groups."""
+    def figures(self, given: tuple[Floats, Mask] | None, nested: bool) -> dict[str, Any]:
+        """Fields of `HorizonMetrics`. `given` is the risks and the high-risk group, if any."""
+        risks, high = given or (None, None)
         everyone = np.ones(len(self.y), bool)
         factors = {
             role: rows

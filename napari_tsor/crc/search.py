@@ -51,6 +51,8 @@ class Found:
     entries: dict[Entry, Tuned]
     winner: Entry
     model: RiskModel
+    test_share: float
+    """Of the patients, in each inner fold."""
 
 
 def search(
@@ -154,4 +156,4 @@ def _finish(problem: Problem, selected: Selected, entries: dict[Entry, Tuned]) -
             winner = COX
     choice = winner.classifier, entries[winner].settings
     model = fit_risk_model(problem, *choice, selected.features, selected.by_fold)
-    return Found(selected, entries, winner, model)
+    return Found(selected, entries, winner, model, problem.held_out.mean())

@@ -1,23 +1,20 @@
 """One whole run: search inside each training set, predict the held-out patients, and judge."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from datetime import date
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_tsor import __version__
 from napari_tsor.crc import permutation, wording
-from napari_tsor.crc.arrays import Floats, Mask
-from napari_tsor.crc.assessment import PatientResult, assess
-from napari_tsor.crc.clinical import ROMAN
+from napari_tsor.crc.arrays import Mask
 from napari_tsor.crc.cohort import Cohort
 from napari_tsor.crc.comparison import compare
 from napari_tsor.crc.config import CrcFitConfig
 from napari_tsor.crc.design import Design
 from napari_tsor.crc.evaluation import Evaluation
+from napari_tsor.crc.held_out import HeldOut
 from napari_tsor.crc.metrics import HorizonMetrics, Metrics, Search
 from napari_tsor.crc.model_files import CrcCard, CrcModel, HorizonCard, fingerprints, used_features
 from napari_tsor.crc.outcome import COMPETING
@@ -35,153 +32,76 @@ def run_study(
     design = Design.draw(cohort, config, protocol)
     years = {f"{horizon:g}": horizon for horizon in config.horizons}
     shortfalls = {key: design.shortfall(cohort.outcome, years[key]) for key in years}
-    keys, sets = [key for key in years if not shortfalls[key]], design.training_sets()
-    problems = [
-        Problem.pose(
-            cohort.features,
-            cohort.x[rows],
-            cohort.outcome[rows],
-            years[key],
-            protocol,
-            config.seed + n,
-        )
-        for key in keys
-        for n, rows in enumerate(sets)
-    ]
-    results = iter(search(problems, [rows is sets[-1] for _ in keys for rows in sets], listener))
-    found = {key: [next(results) for _ in sets] for key in keys}
+    judged = {key: years[key] for key in years if not shortfalls[key]}
+    found = _search(cohort, design, judged, protocol, config.seed, listener)
 
     listener(Progress("Testing on held-out patients"))
-    patients = _patients(cohort, design)
-    evaluations = _evaluate(cohort, design, found, years, config.seed)
-    with_signal = [k for k in keys if evaluations[k].has_signal and found[k][-1].model.slope > 0]
-    for fold in range(design.folds.max() + 1):
-        rows = design.folds == fold
-        models = {key: found[key][fold].model for key in with_signal}
-        assess([patients[p] for p in np.flatnonzero(rows)], models, partial(_columns, cohort, rows))
-    tested = [patients[place] for place in np.flatnonzero(design.tested)]
+    models = {key: [own.model for own in found[key]] for key in judged}
+    held_out, evaluations = HeldOut(cohort, design, models), {}
+    if judged:
+        rng = np.random.default_rng(config.seed)
+        chance = permutation.shuffle(cohort.x, cohort.outcome, design.folds, design.tested, rng)
+        for key, scores in held_out.percentiles.items():
+            evaluations[key] = Evaluation(
+                cohort, design.tested, years[key], scores, chance, config.seed
+            )
+    final = {k: models[k][-1] for k in judged if evaluations[k].has_signal and models[k][-1].slope}
+    held_out.give_risks(list(final))
 
-    endpoint = config.endpoint or _endpoint(config, cohort)
-    horizons = {}
+    endpoint, horizons = config.endpoint or _endpoint(config, cohort), {}
     for key, horizon in years.items():
-        listener(Progress("Testing on held-out patients"))
         counts = _counts(cohort, design, horizon)
         if shortfalls[key]:
             horizons[key] = HorizonMetrics(status="too_few", verdict=shortfalls[key], **counts)
             continue
-        risks = high = None
-        for patient, percentile in zip(tested, evaluations[key].scores, strict=True):
-            patient.percentiles[key] = float(percentile)
-        if key in with_signal:
-            risks, high = _risks(cohort, design, found[key], tested, key)
         figures = HorizonMetrics(
-            status="signal" if key in with_signal else "no_signal",
-            search=_describe_search(found[key], problems[(keys.index(key) + 1) * len(sets) - 1]),
+            status="signal" if key in final else "no_signal",
+            search=_describe_search(found[key], cohort.features, protocol),
             **counts,
-            **evaluations[key].figures(risks, high, design.nested),
+            **evaluations[key].figures(
+                held_out.risks(key) if key in final else None, design.nested
+            ),
         )
         verdict = wording.verdict(figures, endpoint, design.stage_ii_only)
         horizons[key] = figures.model_copy(update={"verdict": verdict})
-
-    shared: dict[str, Any] = {
-        "created_with": f"napari-tsor {__version__}",
-        "table": config.table.name,
-        "endpoint": endpoint,
-        "simulated": cohort.is_simulated,
-        "stage_ii_only": design.stage_ii_only,
-        "warnings": [wording.SIMULATED] * cohort.is_simulated + cohort.warnings,
-    }
     metrics = Metrics(
+        created_with=f"napari-tsor {__version__}",
+        table=config.table.name,
+        endpoint=endpoint,
+        simulated=cohort.is_simulated,
         preset=config.preset,
         seed=config.seed,
-        outer_folds=len(sets) - 1 if design.nested else None,
+        outer_folds=design.folds.max() + 1 if design.nested else None,
+        stage_ii_only=design.stage_ii_only,
         competing_events=int(np.sum(cohort.outcome.status == COMPETING)),
         columns=cohort.roles,
         counts=cohort.counts(),
+        warnings=[wording.SIMULATED] * cohort.is_simulated + cohort.warnings,
         horizons=horizons,
         features=list(cohort.features),
         not_features={n: why for n, why in cohort.not_features.items() if n not in cohort.features},
         left_out=cohort.left_out,
-        **shared,
     )
-    final = {key: found[key][-1].model for key in with_signal}
-    card = CrcCard(
-        created=date.today(),
-        patients=len(cohort.ids),
-        fingerprints=fingerprints(
-            np.array(cohort.ids)[sets[-1]].tolist(),
-            _columns(cohort, sets[-1], used_features(final)),
-        )
-        if final
-        else (),
-        patient_column=cohort.roles["patient"],
-        horizons={key: _card(horizon, final.get(key)) for key, horizon in horizons.items()},
-        **shared,
-    )
-    return CrcResult(config, metrics, patients, CrcModel(card, final))
+    card = _card(metrics, final, cohort, design.training_sets()[-1])
+    return CrcResult(config, metrics, held_out.patients, CrcModel(card, final))
 
 
-def _columns(cohort: Cohort, rows: Mask, names: Sequence[str]) -> Floats:
-    places = {name: place for place, name in enumerate(cohort.features)}
-    return cohort.x[rows][:, [places[name] for name in names]]
-
-
-def _held_out(
-    cohort: Cohort, design: Design, found: list[Found], ask: Callable[[RiskModel, Floats], Any]
-) -> Floats:
-    """An answer for each tested patient, from the model that never saw them."""
-    answers = np.zeros(len(cohort.ids))
-    for fold in range(design.folds.max() + 1):
-        rows, model = design.folds == fold, found[fold].model
-        answers[rows] = ask(model, _columns(cohort, rows, model.features))
-    return answers[design.tested]
-
-
-def _evaluate(
+def _search(
     cohort: Cohort,
     design: Design,
-    found: dict[str, list[Found]],
     years: dict[str, float],
+    protocol: Protocol,
     seed: int,
-) -> dict[str, Evaluation]:
-    if not found:
-        return {}
-    rng = np.random.default_rng(seed)
-    chance = permutation.shuffle(cohort.x, cohort.outcome, design.folds, design.tested, rng)
-    scores = {
-        key: _held_out(cohort, design, own, RiskModel.percentiles) for key, own in found.items()
-    }
-    return {
-        key: Evaluation(cohort, design.tested, years[key], scores[key], chance, seed)
-        for key in found
-    }
-
-
-def _risks(
-    cohort: Cohort, design: Design, found: list[Found], tested: list[PatientResult], key: str
-) -> tuple[Floats, Mask]:
-    """As the patients are shown them. One who was refused for missing values still counts."""
-    risks = _held_out(cohort, design, found, RiskModel.risks)
-    for place, patient in enumerate(tested):
-        if key in patient.risks:
-            risks[place] = patient.risks[key].risk
-    return risks, risks > _held_out(cohort, design, found, lambda model, _: model.cutoff) + 1e-9
-
-
-def _patients(cohort: Cohort, design: Design) -> list[PatientResult]:
-    patients = []
-    for place, name in enumerate(cohort.ids):
-        facts: dict[str, str | float] = {
-            "years": round(float(cohort.outcome.years[place]), 4),
-            "outcome": ("censored", "event", "competing")[cohort.outcome.status[place]],
-        }
-        if "stage" in cohort.clinical and (stage := cohort.clinical["stage"][place]) >= 0:
-            facts["stage"] = ROMAN[int(stage)]
-        if design.folds[place] >= 0:
-            facts["fold"] = int(design.folds[place]) + 1
-        reason = "The model was trained on this patient, so it can give no fair risk."
-        patients.append(PatientResult(name, reason=reason, image=cohort.images[place], facts=facts))
-    return patients
+    listener: Listener,
+) -> dict[str, list[Found]]:
+    sets = design.training_sets()
+    problems = [
+        Problem.pose(cohort.features, cohort.x[rows], cohort.outcome[rows], at, protocol, seed + n)
+        for at in years.values()
+        for n, rows in enumerate(sets)
+    ]
+    results = iter(search(problems, [rows is sets[-1] for _ in years for rows in sets], listener))
+    return {key: [next(results) for _ in sets] for key in years}
 
 
 def _endpoint(config: CrcFitConfig, cohort: Cohort) -> str:
@@ -197,8 +117,8 @@ def _counts(cohort: Cohort, design: Design, horizon: float) -> dict[str, Any]:
     return {"years": horizon} | {name: int(mask.sum()) for name, mask in masks.items()}
 
 
-def _describe_search(found: list[Found], problem: Problem) -> Search:
-    final, names = found[-1], problem.names
+def _describe_search(found: list[Found], names: tuple[str, ...], protocol: Protocol) -> Search:
+    final = found[-1]
     forward, backward = final.selected.forward, final.selected.backward
     comparisons = []
     for kind in ((False, False), (False, True), (True, False), (True, True)):
@@ -208,7 +128,7 @@ def _describe_search(found: list[Found], problem: Problem) -> Search:
             if (e.selected, e.tuned) == kind
         }
         if scores:
-            comparisons.append(compare(scores, problem.held_out.mean(), *kind))
+            comparisons.append(compare(scores, final.test_share, *kind))
     tuned = [result for own in found for result in own.entries.values()]
     return Search(
         classifier=final.winner.classifier,
@@ -220,7 +140,7 @@ def _describe_search(found: list[Found], problem: Problem) -> Search:
             for c in np.argsort(-forward - backward, kind="stable")
             if forward[c] + backward[c]
         },
-        runs=2 * problem.protocol.runs,
+        runs=2 * protocol.runs,
         comparisons=comparisons,
         trials=sum(result.trials for result in tuned),
         trials_stopped_early=sum(result.stopped for result in tuned),
@@ -228,10 +148,22 @@ def _describe_search(found: list[Found], problem: Problem) -> Search:
     )
 
 
-def _card(horizon: HorizonMetrics, model: RiskModel | None) -> HorizonCard:
-    fields = horizon.model_dump(include={"years", "status", "verdict"})
-    fields["auroc"] = horizon.model and horizon.model.auroc
-    if model and horizon.search:
-        fields |= horizon.search.model_dump(include={"classifier", "settings", "features"})
-        fields["kind"] = model.predictor.kind
-    return HorizonCard(**fields)
+def _card(metrics: Metrics, final: dict[str, RiskModel], cohort: Cohort, trained: Mask) -> CrcCard:
+    horizons = {}
+    for key, horizon in metrics.horizons.items():
+        fields = horizon.model_dump(include={"years", "status", "verdict"})
+        if key in final and horizon.search:
+            fields |= horizon.search.model_dump(include={"classifier", "settings", "features"})
+            fields["kind"] = final[key].predictor.kind
+        horizons[key] = HorizonCard(auroc=horizon.model.auroc if horizon.model else None, **fields)
+    ids = [cohort.ids[place] for place in np.flatnonzero(trained)]
+    return CrcCard(
+        created=date.today(),
+        patients=len(ids),
+        patient_column=cohort.roles["patient"],
+        horizons=horizons,
+        fingerprints=fingerprints(ids, cohort.values(trained, used_features(final)))
+        if final
+        else (),
+        **metrics.model_dump(include=set(CrcCard.model_fields) - {"horizons", "format_version"}),
+    )

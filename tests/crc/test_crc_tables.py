@@ -224,7 +224,7 @@ def test_cells_are_summarised_and_joined(tmp_path, monkeypatch, streamed, encodi
     (tmp_path / "cells.tsv.gz").write_bytes(gzip.compress("\n".join(lines).encode(encoding)))
     found = cohort(tmp_path, table, measurements=tmp_path)
     assert found.features == ("Area µm²", "Share", "Classification=stroma", "Classification=tumor")
-    assert found.x.T == pytest.approx(np.mean([areas, areas, ~is_tumour, is_tumour], axis=2))
+    assert pytest.approx(np.mean([areas, areas, ~is_tumour, is_tumour], axis=2)) == found.x.T
     assert found.left_out == [("P80", "has no measurements")]
     assert '"P800_1.tif" belong to no patient' in found.notes[1]
 

@@ -97,7 +97,7 @@ def trials(data):
 
 
 def floating_selection(data):
-    print_row("selection", "mlxtend, s", "ours, s", "ratio", "same features")
+    print_row("selection", "subsets", "mlxtend, s", "ours, s", "ratio", "same features")
 
     def ours(features, until, backward):
         folds = Folds.prepare(data.x[:, :features], data.y, data.held_out[:10])
@@ -106,10 +106,16 @@ def floating_selection(data):
     ours(3, 2, False)
     for features, until, backward in ((123, 4, False), (25, 15, True)):
         baseline, selector = data.baseline_selection(features, until, backward, 21)
-        seconds, chosen = timed(ours, features, until, backward)
+        with patch.object(
+            selection, "scores_of_changes", wraps=selection.scores_of_changes
+        ) as steps:
+            seconds, chosen = timed(ours, features, until, backward)
+        subsets = sum(len(step.args[2]) for step in steps.call_args_list)
         name = f"{'SFBS' if backward else 'SFFS'}, {until} of {features}"
         same = chosen == tuple(selector.k_feature_idx_)
-        print_row(name, f"{baseline:.1f}", f"{seconds:.3f}", f"{baseline / seconds:.0f}x", same)
+        print_row(
+            name, subsets, f"{baseline:.1f}", f"{seconds:.3f}", f"{baseline / seconds:.0f}x", same
+        )
 
 
 def whole_runs(folder):

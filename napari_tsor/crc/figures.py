@@ -46,8 +46,8 @@ def charts(metrics: Metrics, horizon: HorizonMetrics) -> list[Chart]:
     if horizon.status != "signal":
         caption = "There is no reliable signal, so these may all have been picked by chance."
     found.append(("Feature frequencies", caption, partial(_frequencies, horizon.search)))
-    caption = "Mean and SD over inner folds. These scores chose the model; they do not test it. "
-    caption += " ".join(map(wording.comparison_tests, horizon.search.comparisons[-2:]))
+    caption = "Mean and SD over inner folds. These scores chose the model; they do not test it.\n"
+    caption += "\n".join(map(wording.comparison_tests, horizon.search.comparisons[-2:]))
     found.append(("Classifier comparison", caption, partial(_classifiers, horizon.search)))
     return [Chart(name, caption, partial(_titled, subject, draw)) for name, caption, draw in found]
 

@@ -31,7 +31,7 @@ def p_value(p: float) -> str:
 
 
 def percent(risk: float) -> str:
-    return "under 1%" if risk < 0.01 else "over 99%" if risk > 0.99 else f"{risk:.0%}"
+    return "<1%" if risk < 0.01 else ">99%" if risk > 0.99 else f"{risk:.0%}"
 
 
 def horizon_counts(outcome: Outcome, horizon: float) -> str:

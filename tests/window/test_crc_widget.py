@@ -75,7 +75,7 @@ def test_from_a_table_to_a_patients_risk(risk, viewer, table, tmp_path, qtbot, m
     patients.grid.selectRow(0)
     worst = max(risk.result.patients, key=lambda patient: patient.risks["5"].risk)
     assert patients.headline.text().startswith(worst.patient)
-    assert "HIGH risk group" in patients.headline.text()
+    assert "HIGH risk" in patients.headline.text()
     assert patients.plot.isVisible()
 
     risk.copy_button.click()
@@ -96,7 +96,7 @@ def test_from_a_table_to_a_patients_risk(risk, viewer, table, tmp_path, qtbot, m
         page.open_table(table)
     page.save(tmp_path / "new.csv")
     shown = page.patients.headline.text()
-    assert f"{read_rows(tmp_path / 'new.csv')[0]['group_5y'].upper()} risk group" in shown
+    assert f"{read_rows(tmp_path / 'new.csv')[0]['group_5y'].upper()} risk" in shown
     (tmp_path / "other.csv").write_text("Patient,CD8\na,1\n")
     with qtbot.waitSignal(page.job.failed):
         page.open_table(tmp_path / "other.csv")

@@ -79,6 +79,10 @@ class Choice(QComboBox):
         self.setCurrentIndex(list(self._options).index(value))
         self.activated.emit(self.currentIndex())
 
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(min(600, self.view().sizeHintForColumn(0) + 40))
+        super().showPopup()
+
     def wheelEvent(self, event: Any) -> None:
         event.ignore()
 
@@ -141,7 +145,9 @@ class Grid(QTableView):
         self.horizontalHeader().setResizeContentsPrecision(200)
         self.setStyleSheet("* { font-size: 11px; } QHeaderView::section { padding: 1px 2px; }")
         self.horizontalHeader().setMinimumSectionSize(30)
-        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        self.horizontalHeader().setDefaultAlignment(
+            Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+        )
         self.selectionModel().selectionChanged.connect(self._tell)
 
     def show_rows(self, table: Sequence[Sequence[str]], keys: Sequence[Sequence[Any]] = ()) -> None:

@@ -13,11 +13,11 @@ from napari_tsor.crc.survey import Survey
 from napari_tsor.errors import TsorError
 from napari_tsor.gui.crc.controls import Checklist, Choice, Grid, button
 from napari_tsor.gui.crc.event_values import EventValues
-from napari_tsor.gui.parts import column, fill, row
+from napari_tsor.gui.parts import column, fill
 
 _CLINICAL = {"stage": "Stage", "pt": "pT", "differentiation": "Differentiation"}
 _RARE = {"metastasis": "M stage", "treated": "Pre-treated", "image": "IF image"}
-_UNITS = {None: "Unit…", "days": "days", "months": "months", "years": "years"}
+_UNITS = {None: "Choose…", "days": "days", "months": "months", "years": "years"}
 
 
 class Mapper(QWidget):
@@ -30,7 +30,6 @@ class Mapper(QWidget):
         self.preview = Grid(3)
         self.roles = {role: Choice() for role in ("patient", "time", "event", *_CLINICAL, *_RARE)}
         self.unit = Choice(_UNITS)
-        self.unit.setFixedWidth(95)
         self.values = EventValues()
         self.horizons = QLineEdit(", ".join(f"{years:g}" for years in DEFAULT_HORIZONS))
         self.horizons.setToolTip("One or more, such as: 2.5, 5")
@@ -39,9 +38,7 @@ class Mapper(QWidget):
         self.test_on = Choice(
             {None: "As the method has it", "all": "All patients", "stage-ii": "Stage II only"}
         )
-        self.preset = Choice(
-            {"default": "Default (a minute or two)", "paper": "As in the paper (slow)"}
-        )
+        self.preset = Choice({"default": "Default", "paper": "The paper's (slow)"})
         self._more = column(
             _form(
                 *((label, self.roles[role]) for role, label in _RARE.items()),
@@ -54,7 +51,8 @@ class Mapper(QWidget):
         self.more = button("More options…", lambda: self._more.setVisible(self._more.isHidden()))
         form = _form(
             ("Patient", self.roles["patient"]),
-            ("Follow-up time", row(self.roles["time"], self.unit, stretch=self.roles["time"])),
+            ("Follow-up time", self.roles["time"]),
+            ("Its unit", self.unit),
             ("Outcome", self.roles["event"]),
             (self.values,),
             *((label, self.roles[role]) for role, label in _CLINICAL.items()),

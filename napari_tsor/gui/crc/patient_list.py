@@ -28,7 +28,7 @@ class PatientList(QWidget):
         self._model: CrcModel | None = None
         self._chosen: PatientResult | None = None
         self.caveats = Text(style=CAUTION)
-        self.grid = Grid(6)
+        self.grid = Grid(5)
         self.headline = Text(style=GOOD)
         self.reason = Text(style=CAUTION)
         self.horizon = Choice()
@@ -45,7 +45,7 @@ class PatientList(QWidget):
         self._patients, self._model, self._chosen = patients, model, None
         self.caveats.say("\n".join(model.card.caveats()))
         last = "Outcome" if any(patient.facts for patient in patients) else "Status"
-        header = ["Patient", *(f"{key}-y risk" for key in model.horizons), last]
+        header = ["Patient", *(f"{key} y" for key in model.horizons), last]
         cells = [_cells(patient, list(model.horizons)) for patient in patients]
         texts, keys = ([[cell[part] for cell in own] for own in cells] for part in (0, 1))
         self.grid.show_rows([header, *texts], keys)
@@ -62,9 +62,9 @@ class PatientList(QWidget):
         for key, horizon in self._model.card.horizons.items():
             text = f"none given{_WHY_NONE[horizon.status]}"
             if risk := patient.risks.get(key):
-                text = f"{wording.percent(risk.risk)}, {risk.group.upper()} risk group"
-                text += f" (percentile {min(99, max(1, patient.percentiles[key])):.0f})"
-            lines.append(f"By {wording.years(horizon.years)}: {text}")
+                text = f"{wording.percent(risk.risk)}, {risk.group.upper()} risk"
+                text += f", percentile {min(99, max(1, patient.percentiles[key])):.0f}"
+            lines.append(f"{wording.years(horizon.years)}: {text}")
         self.headline.say("\n".join(lines))
         self.reason.say(patient.reason)
         self._draw()

@@ -49,6 +49,8 @@ class ResultsPage(Dock):
     def show_metrics(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self.source.say(metrics.table)
+        self.chart.offer({})
+        self.verticalScrollBar().setValue(0)  # the verdict comes first
         self.warnings.say("\n".join(metrics.warnings))
         judged = next((key for key, horizon in metrics.horizons.items() if horizon.model), None)
         self.horizon.offer(

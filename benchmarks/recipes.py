@@ -2,7 +2,7 @@
 
     python benchmarks/recipes.py --labels TABLE FOLDER
 
-Test rows are not opened. Each figure is the mean of three seeds.
+It scores the attention head alone, and trains on no test row. Each figure is the mean of three seeds.
 """
 
 import dataclasses
@@ -85,16 +85,20 @@ def cross_validate(examples, fit, seed):
     return figures.kappa, figures.detection_auc, f1
 
 
+def training_examples(slides, labels):
+    config = TrainConfig(slides=slides, labels=labels, out=Path(), views=8)
+    cases = [case for case in training_cohort(config, ignore).cases if case.split == "train"]
+    weights = pretrained_encoder(config, ignore)
+    encoder = open_encoder(weights, choose_device("auto"))
+    return embed_cases(cases, config, weights.card, encoder, ignore)[0]
+
+
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--labels", type=Path)
     parser.add_argument("--only", default="", help="the recipes whose name has this text")
     options = parser.parse_args()
-    config = TrainConfig(slides=options.slides[0], labels=options.labels, out=Path(), views=8)
-    cases = [case for case in training_cohort(config, ignore).cases if case.split == "train"]
-    weights = pretrained_encoder(config, ignore)
-    encoder = open_encoder(weights, choose_device("auto"))
-    examples, _ = embed_cases(cases, config, weights.card, encoder, ignore)
+    examples = training_examples(options.slides[0], options.labels)
     recipes = {
         "one head: 8 views, half on shifted grids": single,
         "4 views, plain grid": functools.partial(single, views=(0, 2, 4, 6)),

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_tsor.prostate.augment import View, restain
-from napari_tsor.prostate.network import Encoder, GradeHead, Readout, ordinal_loss
+from napari_tsor.prostate.network import CompositionHead, Encoder, GradeHead, Readout, ordinal_loss
 from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
 from napari_tsor.prostate.patterns import PatternHead
 
@@ -50,6 +50,14 @@ def test_an_ensemble_takes_the_mean_of_its_heads(head):
     logits, attention, _ = readout(torch.eye(2), torch.ones(2))
     own = head(torch.eye(2)[None], torch.ones(1, 2))
     torch.testing.assert_close((logits, attention), ((own[0][0] + 4) / 2, (own[1][0] + 0.5) / 2))
+
+
+def test_composition_weighs_patterns_by_tissue():
+    patches = torch.tensor([[[0.0, 1.0, 0.0, 0.0], [0.2, 0.0, 0.8, 0.0], [1.0, 0.0, 0.0, 0.0]]])
+    found = CompositionHead.describe(patches, torch.tensor([[0.4, 1.0, 1.0]]))
+    assert found[0].tolist() == pytest.approx([0.9, 0.5, 0.4, 0, 0.3, 0.6, 0])
+    alone = CompositionHead.describe(patches[:, :1], torch.ones(1, 1))
+    assert alone[0].tolist() == pytest.approx([1, 1, 0, 0, 1, 0, 0])
 
 
 def test_distance_is_between_directions(head):

@@ -82,9 +82,11 @@ def fit_heads(
         trained = safetensors.torch.load_file(stage.folder / HEAD_FILE)
         kept = "patterns." if stage.module == 1 else "head."
         own = {k.replace("head.", "heads.0."): v for k, v in trained.items() if k.startswith(kept)}
+        whole.composition = None
         final = Readout.from_state(whole.state_dict() | own)
     else:
         final = Readout([one.heads[0] for one in by_fold], whole.patterns, whole.reference).eval()
+        final.composition = whole.composition
     # Folds would be no test of an encoder that has learned from all of them.
     if is_trained or len(marked) >= MIN_VALIDATION_SLIDES:
         held_out = [(final, example) for example in marked]

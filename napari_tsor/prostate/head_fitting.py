@@ -1,4 +1,4 @@
-"""Fitting the grade head and the pattern head on cached embeddings."""
+"""Fitting the heads on cached embeddings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.embedding import Bag
-from napari_tsor.prostate.network import GradeHead, Readout, grade_loss
+from napari_tsor.prostate.network import (
+    CompositionHead,
+    GradeHead,
+    Readout,
+    grade_loss,
+    ordinal_loss,
+)
 from napari_tsor.prostate.patterns import (
     PatternHead,
     bag_probabilities,
@@ -22,6 +28,7 @@ from napari_tsor.prostate.recipes import FROZEN, ModuleSettings
 _ATTENTION_SIZE = 16
 _MIN_STEPS = 400
 _WEIGHT_DECAY = 0.05
+_COMPOSITION_PENALTY = 1e-4
 _MAX_BAG = 512
 _REFERENCE_PATCHES = 2048
 
@@ -45,7 +52,7 @@ def fit_readout(
     seed: int,
     on_step: Callable[[float, float], None],
 ) -> Readout:
-    """Both heads, on the same batches. `on_step` gets the grade loss and the pattern loss."""
+    """`on_step` gets the grade loss and the pattern loss."""
     random = np.random.default_rng(seed)
     reference = _sample_patches(examples, random)
     with torch.random.fork_rng(devices=[]):
@@ -72,7 +79,26 @@ def fit_readout(
         optimiser.step()
         schedule.step()
         on_step(losses[0].item(), losses[1].item())
+    readout.composition = _fit_composition(examples, readout.patterns)
     return readout.eval()
+
+
+def _fit_composition(examples: Sequence[Example], patterns: PatternHead) -> CompositionHead:
+    head = CompositionHead()
+    with torch.no_grad():
+        slides = (padded(example.views) for example in examples)
+        found = torch.cat([head.describe(patterns(bags), shares) for bags, shares in slides])
+    grades = torch.tensor([example.case.isup for example in examples for _ in example.views])
+    optimiser = torch.optim.LBFGS(head.parameters(), max_iter=60, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        penalty = _COMPOSITION_PENALTY * head.ordinal.weight.square().sum()
+        (total := ordinal_loss(head.ordinal(found), grades) + penalty).backward()
+        return total
+
+    optimiser.step(loss)
+    return head
 
 
 def _draw_bag(example: Example, random: np.random.Generator) -> Bag:

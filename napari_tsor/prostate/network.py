@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_tsor.prostate.patterns import PatternHead, Standardised
+from napari_tsor.prostate.patterns import PatternHead, Standardised, bag_probabilities
 from napari_tsor.prostate.recipes import Loss
 
 ORDINAL_OUTPUTS = 5
@@ -100,6 +100,30 @@ def cumulative(outputs: Tensor) -> Tensor:
     return torch.stack(splits, dim=-1)
 
 
+class CompositionHead(nn.Module):
+    """Grades as a pathologist does: from which patterns there are, and how much of each.
+
+    It has too few weights to learn a lab's or a patient's look, as the attention head can.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ordinal = nn.utils.skip_init(nn.Linear, 7, ORDINAL_OUTPUTS)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+
+    @staticmethod
+    def describe(probabilities: Tensor, shares: Tensor) -> Tensor:
+        """For each slide: how sure cancer and each pattern are, and each pattern's share."""
+        # An empty patch is added, since a compiled network always takes two from the bag.
+        patterns = functional.pad(probabilities, (0, 0, 0, 1))
+        shares = functional.pad(shares, (0, 1))
+        cancer = bag_probabilities(1 - patterns[..., [0, 0]], shares, 2)
+        amounts = (patterns[..., 1:] * shares[..., None]).sum(dim=1)
+        mix = amounts / (amounts.sum(dim=1, keepdim=True) + 1e-9)
+        return torch.cat([cancer, bag_probabilities(patterns, shares, 2), cancer * mix], dim=1)
+
+
 class Readout(nn.Module):
     """All that follows the encoder: the heads, and each patch's distance from training."""
 
@@ -113,6 +137,7 @@ class Readout(nn.Module):
         super().__init__()
         self.heads: Any = nn.ModuleList(heads)
         self.patterns = patterns
+        self.composition: CompositionHead | None = None
         self.register_buffer("reference", functional.normalize(reference.float(), dim=-1))
         self.register_buffer("temperature", torch.ones(()))
         self.neighbours = min(NEIGHBOURS, len(reference))
@@ -124,6 +149,8 @@ class Readout(nn.Module):
         loss: Loss = "ordinal" if is_ordinal else "cross-entropy"
         heads = [GradeHead(size, attention_size, loss) for name in state if "ordinal.bias" in name]
         readout = cls(heads, PatternHead(size), state["reference"])
+        if "composition.ordinal.bias" in state:
+            readout.composition = CompositionHead()
         readout.load_state_dict(state)
         return readout.eval()
 
@@ -132,6 +159,9 @@ class Readout(nn.Module):
         outputs = [head(embeddings[None], shares[None]) for head in self.heads]
         logits = cumulative(torch.cat([output[0] for output in outputs])).mean(dim=0)
         attention = torch.cat([output[1] for output in outputs]).mean(dim=0)
+        if self.composition is not None:
+            found = self.composition.describe(self.patterns(embeddings[None]), shares[None])
+            logits = (logits + self.composition.ordinal(found)[0]) / 2
         similarity = functional.normalize(embeddings, dim=-1) @ self.reference.T
         nearest = similarity.topk(self.neighbours, dim=-1).values.mean(dim=-1)
         distances = (2 - 2 * nearest).clamp(min=1e-12).sqrt()

@@ -24,7 +24,7 @@ from napari_tsor.storage import atomic
 MAX_MEGABYTES = 50
 MAX_UNPACKED_MEGABYTES = 500
 HEADER_SEARCH_ROWS = 100
-TOP_BYTES = 2 * 10**6
+TOP_BYTES = 250_000
 
 # A table has too little prose to choose among all encodings: even UTF-8 gets taken for Korean.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]

@@ -21,6 +21,10 @@ def strengths(x: Floats, outcome: Outcome, penalty: str) -> Floats:
 
 def path(x: Floats, outcome: Outcome, penalty: str, strengths: Floats) -> Floats:
     """A row of coefficients for each strength. `x` is standardised; ties follow Breslow."""
+    if penalty == "ridge" and x.shape[1] > len(x):
+        # Ridge is the same after a rotation, and the patients span only so many directions.
+        left, lengths, right = np.linalg.svd(x, full_matrices=False)
+        return path(left * lengths, outcome, penalty, strengths) @ right
     order, first = _in_time_order(outcome)
     rows = np.ascontiguousarray((x - x.mean(axis=0))[order].T)
     weights = [np.zeros(len(rows))]

@@ -154,3 +154,11 @@ def test_folds_are_stratified(strata, folds):
     dealt = deal(np.array(strata), folds, np.random.default_rng(0))
     for rows in (np.array(strata) == 0, np.array(strata) == 1, np.array(strata) >= 0):
         assert np.ptp(np.bincount(dealt[rows], minlength=folds)) <= 1
+
+
+def test_ridge_with_more_features_than_patients_is_at_its_optimum():
+    _, outcome = simulated(2, patients=30)
+    x = np.random.default_rng(0).normal(size=(30, 50))
+    found = cox.path(x, outcome, "ridge", np.array([1.0]))[0]
+    slope = PHReg(outcome.years, x, outcome.event, ties="breslow").score(found)
+    assert found == pytest.approx(slope / 30, abs=2e-3)

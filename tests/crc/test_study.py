@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from napari_tsor import CancelledError, CrcFitConfig, crc_fit, simulate_cohort
 from napari_tsor.crc import design, parallel, wording
 from napari_tsor.crc.protocol import PROTOCOLS
+from napari_tsor.crc.report import methods
 from napari_tsor.errors import TableError
 
 
@@ -128,6 +129,7 @@ def test_the_papers_protocol_tests_on_stage_ii_patients_that_it_never_saw(tmp_pa
     assert horizon.n_tested <= len(tested)
     assert not horizon.splits[0].by_permutation
     assert [len(c.scores) for c in horizon.search.comparisons] == [6] * 4
+    assert "30% of the patients, held out once. Only stage II" in methods(result.metrics)
     assert "stage II patients" in wording.summary(result.metrics)[2]
 
 

@@ -109,6 +109,7 @@ def test_the_counts_follow_the_mapping_and_a_run_can_be_cancelled(risk, table, q
     mapper, page = risk.table.mapper, risk.table
     events = sum(row["Status"] != "Alive" for row in read_rows(table))
     assert f"{events} with the event, {50 - events} censored. Features: 4." in page.counts.text()
+    assert risk.totals.text().startswith(f"50 patients: {events} with the event")
     mapper.features.none.click()
     qtbot.waitUntil(lambda: page.problem.text() == "Tick at least one feature.")
     assert not risk.run_button.isEnabled()

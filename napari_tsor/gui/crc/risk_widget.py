@@ -66,7 +66,8 @@ class RiskWidget(QWidget):
         self.report_button = button("Open the report", self._open_report)
         self.status = Text()
         self.problem = Text(style=STOP)
-        actions = self.run_button, self._busy_row, self._saving_row, self.report_button
+        self.totals = Text()
+        actions = self.totals, self.run_button, self._busy_row, self._saving_row, self.report_button
         notice = Text("For research use. Not a certified medical device.")
         fill(self, QVBoxLayout(), (self.tabs, self.problem, self.status, *actions, notice))
         self.layout().setContentsMargins(2, 2, 2, 2)
@@ -151,6 +152,9 @@ class RiskWidget(QWidget):
         self.table.widget().setEnabled(not busy)
         self.run_button.setEnabled(self.table.is_ready)
         self.run_button.setVisible(not busy and tab == TABLE)
+        # On a short screen the full counts lie below the form, out of sight.
+        first_count = self.table.counts.text().partition("\n")[0]
+        self.totals.say(first_count if self.table.is_ready and tab == TABLE and not busy else "")
         self._busy_row.setVisible(busy)
         self._saving_row.setVisible(not busy and tab in (RESULTS, PATIENTS))
         self.report_button.setVisible(self._report is not None)

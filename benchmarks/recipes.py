@@ -2,7 +2,7 @@
 
     python benchmarks/recipes.py --labels TABLE FOLDER
 
-It scores the attention head alone, and trains on no test row. Each figure is the mean of three seeds.
+It scores the attention head alone, and trains on no test row. Figures are means of three seeds.
 """
 
 import dataclasses

@@ -147,7 +147,7 @@ class Readout(nn.Module):
         attention_size, size = state["heads.0.project.weight"].shape
         is_ordinal = len(state["heads.0.ordinal.bias"]) == ORDINAL_OUTPUTS
         loss: Loss = "ordinal" if is_ordinal else "cross-entropy"
-        heads = [GradeHead(size, attention_size, loss) for name in state if "ordinal.bias" in name]
+        heads = [GradeHead(size, attention_size, loss) for name in state if "project.bias" in name]
         readout = cls(heads, PatternHead(size), state["reference"])
         if "composition.ordinal.bias" in state:
             readout.composition = CompositionHead()

@@ -208,7 +208,7 @@ def test_the_papers_batch_fits_in_12_gb(short_paper):
 
 
 def test_fast_layers_and_recomputing_leave_the_gradient_as_it_is(short_paper):
-    published = pretrained_encoder(TrainConfig(slides=".", out="."), ignore)
+    published = pretrained_encoder(TrainConfig(slides=".", out=".", preset="paper"), ignore)
     plain = load_encoder(published)
     fast = trainable_encoder.TrainableEncoder(copy.deepcopy(plain), 64, torch.float32).eval()
     fast.patches_at_once = fast._chunk = 2

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from napari_tsor.errors import TsorError
 from napari_tsor.progress import Event, Listener, Notice
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.slides.source import Rgb
+
+_PROBLEMS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,10 @@ def summarise_cohort(config: TrainConfig, listener: Listener) -> str:
         if isinstance(event, Notice):
             notices.append(event.text)
 
-    training_cohort(config, collect, problems_per_kind=3)
-    return "\n".join(notices)
+    try:
+        return training_cohort(config, collect, _PROBLEMS_SHOWN).report(_PROBLEMS_SHOWN)
+    except TsorError as error:  # too few slides, as a rule, and the notices say why
+        raise TsorError("\n".join([str(error), *notices])) from error
 
 
 def forecast(config: TrainConfig, download: bool, listener: Listener) -> Forecast | None:

@@ -37,6 +37,8 @@ class EncoderCard(_Part):
     patch_px: int = Field(ge=32, le=1024)
     trim: bool
     """Whether bare glass is cut off each patch before it is encoded."""
+    middle: dict[int, int] = {}
+    """The channels of each inner stage whose features come first, for the pattern head."""
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
 

@@ -99,4 +99,4 @@ def _embed_case(
                     tissue = find_tissue(slide, plain.pixel_size, grid, plain.glass, listener)
                 bag = cache.store(view, plain.pixel_size, embed(tissue, encoder, listener, view))
             bags.append(bag)
-        return Example(case, tuple(bags), slide.is_synthetic)
+        return Example(case, tuple(bags), slide.is_synthetic, sum(card.middle.values()))

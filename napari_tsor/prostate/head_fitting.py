@@ -39,6 +39,8 @@ class Example:
     views: tuple[Bag, ...]
     """The plain view first."""
     synthetic: bool
+    middle_size: int
+    """How many of an embedding's features are the encoder's inner ones."""
 
 
 def steps_for(slides: int) -> int:
@@ -53,12 +55,14 @@ def fit_readout(
     on_step: Callable[[float, float], None],
 ) -> Readout:
     """`on_step` gets the grade loss and the pattern loss."""
-    random = np.random.default_rng(seed)
+    random, middle_size = np.random.default_rng(seed), examples[0].middle_size
     reference = _sample_patches(examples, random)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        head = GradeHead(reference.shape[1], _ATTENTION_SIZE, settings.loss)
-        readout = Readout([head], PatternHead(reference.shape[1]), reference)
+        head = GradeHead(reference.shape[1] - middle_size, _ATTENTION_SIZE, settings.loss)
+        readout = Readout(
+            [head], PatternHead(middle_size or reference.shape[1]), head.own(reference)
+        )
     head.adapt_to(reference)
     readout.patterns.adapt_to(reference)
 

@@ -20,9 +20,15 @@ class Encoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: Any, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+    def __init__(
+        self,
+        backbone: Any,
+        mean: tuple[float, ...],
+        std: tuple[float, ...],
+        middle: Sequence[int] = (),
+    ) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self._middle = backbone, list(middle)
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(std).view(1, 3, 1, 1), persistent=False)
 
@@ -33,7 +39,11 @@ class Encoder(nn.Module):
 
     def features(self, patches: Tensor) -> Tensor:
         pixels = (patches.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
-        return self._as_map(self.backbone.forward_features(pixels))
+        if not self._middle:
+            return self._as_map(self.backbone.forward_features(pixels))
+        last, inner = self.backbone.forward_intermediates(pixels, self._middle, extra_blocks=True)
+        pooled = [functional.avg_pool2d(one, int(one.shape[2] // last.shape[2])) for one in inner]
+        return torch.cat([*pooled, last], dim=1)
 
     @staticmethod
     def pool(features: Tensor, masks: Tensor) -> Tensor:
@@ -142,13 +152,18 @@ class Readout(nn.Module):
         self.register_buffer("temperature", torch.ones(()))
         self.neighbours = min(NEIGHBOURS, len(reference))
 
+    @property
+    def embedding_size(self) -> int:
+        """The pattern head reads the same features as the others, or inner ones before them."""
+        return sum({len(self.patterns.centre), len(self.heads[0].centre)})
+
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> "Readout":
         attention_size, size = state["heads.0.project.weight"].shape
         is_ordinal = len(state["heads.0.ordinal.bias"]) == ORDINAL_OUTPUTS
         loss: Loss = "ordinal" if is_ordinal else "cross-entropy"
         heads = [GradeHead(size, attention_size, loss) for name in state if "project.bias" in name]
-        readout = cls(heads, PatternHead(size), state["reference"])
+        readout = cls(heads, PatternHead(len(state["patterns.centre"])), state["reference"])
         if "composition.ordinal.bias" in state:
             readout.composition = CompositionHead()
         readout.load_state_dict(state)
@@ -162,7 +177,7 @@ class Readout(nn.Module):
         if self.composition is not None:
             found = self.composition.describe(self.patterns(embeddings[None]), shares[None])
             logits = (logits + self.composition.ordinal(found)[0]) / 2
-        similarity = functional.normalize(embeddings, dim=-1) @ self.reference.T
+        similarity = functional.normalize(self.heads[0].own(embeddings), dim=-1) @ self.reference.T
         nearest = similarity.topk(self.neighbours, dim=-1).values.mean(dim=-1)
         distances = (2 - 2 * nearest).clamp(min=1e-12).sqrt()
         # Patches that are mostly glass say little about what kind of tissue this is.

@@ -24,14 +24,19 @@ class Standardised(nn.Module):
         self.register_buffer("centre", torch.zeros(embedding_size))
         self.register_buffer("spread", torch.ones(embedding_size))
 
+    def own(self, embeddings: Tensor) -> Tensor:
+        """The features that this head reads."""
+        return embeddings[..., -len(self.centre) :]
+
     def adapt_to(self, embeddings: Tensor) -> None:
+        embeddings = self.own(embeddings)
         spread = embeddings.std(dim=0)
         self.centre.copy_(embeddings.mean(dim=0))
         # The floor keeps features that are nearly constant in training from being blown up.
         self.spread.copy_(spread + 0.5 * spread.mean() + 1e-6)
 
     def standardise(self, embeddings: Tensor) -> Tensor:
-        return (embeddings - self.centre) / self.spread
+        return (self.own(embeddings) - self.centre) / self.spread
 
 
 class PatternHead(Standardised):
@@ -46,6 +51,9 @@ class PatternHead(Standardised):
         nn.init.zeros_(self.classify.weight)
         # Until a slide's score says otherwise, tissue is taken for benign.
         self.classify.bias.data = torch.tensor([1.0, 0.0, 0.0, 0.0])
+
+    def own(self, embeddings: Tensor) -> Tensor:
+        return embeddings[..., : len(self.centre)]
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return self.classify(self.standardise(embeddings)).softmax(dim=-1)

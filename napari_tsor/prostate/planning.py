@@ -100,7 +100,7 @@ def _starting_point(
         raise TsorError(
             f"Module {before} has not finished in {run}. Finish it first, or pass --alone."
         )
-    if record.plan.encoder.model_copy(update={"trim": encoder.trim}) != encoder:
+    if (record.plan.encoder.sha256, record.plan.encoder.grid) != (encoder.sha256, encoder.grid):
         raise TsorError(
             f"Module {before} in {run} used another encoder ({record.plan.encoder.name}). Choose "
             "the same one, or pass --alone."

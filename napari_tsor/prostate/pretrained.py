@@ -10,12 +10,15 @@ from napari_tsor.errors import ModelError, describe
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.card import EncoderCard
 from napari_tsor.prostate.config import DEFAULT_ENCODER, TrainConfig
+from napari_tsor.prostate.recipes import Recipe
 from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.trimming import CELLS
 from napari_tsor.storage import sha256_of
 
 PAPER_MPP = 1.94
 PAPER_PATCH_PX = 256
+# Left as published, its last stage knows objects; these know texture, and patterns are texture.
+_MIDDLE_OF_B1 = {3: 40, 4: 80, 5: 112, 6: 192}
 _WEIGHTS_FILE, _CONFIG_FILE = "model.safetensors", "config.json"
 _HUB_NAME = re.compile(r"(?:hf[-_]hub:|https://huggingface\.co/)?(\w[\w.-]*/\w[\w.-]*)/?")
 # A hub configuration does not state the resolution. These makers train pathology models at 20x.
@@ -57,14 +60,14 @@ def pretrained_encoder(
     if file.suffix != ".safetensors" or not file.is_file():
         raise ModelError(f"{file} is missing or is not a .safetensors file.")
     try:
-        card = _card(published, mpp, sha256_of(file), may_trim=config.recipe.refits_head)
+        card = _card(published, mpp, sha256_of(file), recipe=config.recipe)
     except (KeyError, ValueError, TypeError) as error:
         cause = describe(error) or f"it has no usable {error}."
         raise ModelError(f"The settings of {config.encoder} cannot be used: {cause}") from error
     return EncoderWeights(card, file.absolute())
 
 
-def _card(published: dict[str, Any], mpp: float, sha256: str, *, may_trim: bool) -> EncoderCard:
+def _card(published: dict[str, Any], mpp: float, sha256: str, *, recipe: Recipe) -> EncoderCard:
     name = ".".join(filter(None, (published["architecture"], published.get("tag"))))
     arguments = {k: v for k, v in published.get("model_args", {}).items() if k != "num_classes"}
     side = PAPER_PATCH_PX if name == DEFAULT_ENCODER else published["input_size"][-1]
@@ -75,7 +78,8 @@ def _card(published: dict[str, Any], mpp: float, sha256: str, *, may_trim: bool)
         sha256=sha256,
         mpp=mpp,
         patch_px=side,
-        trim=may_trim and not is_fixed and side % (CELLS * 4) == 0,
+        trim=recipe.refits_head and not is_fixed and side % (CELLS * 4) == 0,
+        middle=_MIDDLE_OF_B1 if name == DEFAULT_ENCODER and not recipe.modules else {},
         mean=published["mean"],
         std=published["std"],
     )

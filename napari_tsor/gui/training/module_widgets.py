@@ -33,9 +33,9 @@ if TYPE_CHECKING:
     import napari
 
 _PRESETS = {
-    "quick": "Quick: minutes, on any computer",
+    "quick": "Quick: for any computer",
     "best": "Best: wants a GPU",
-    "paper": "Paper: as published, wants a GPU",
+    "paper": "Paper: wants a GPU",
 }
 _SHARED = ("seed", "encoder", "encoder_weights", "encoder_mpp", "mpp", "force_mpp", "device")
 _SETTLE_MS = 600

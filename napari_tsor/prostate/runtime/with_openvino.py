@@ -100,7 +100,7 @@ def compile_readout(file: Path, sha256: str) -> SlideReadout:
         from napari_tsor.prostate.runtime.with_torch import load_readout
 
         readout = load_readout(file)
-        size = readout.reference.shape[1]
+        size = readout.embedding_size
         examples = [np.ones((3, size), np.float32), np.ones(3, np.float32)]
         return _convert(readout, examples, [(-1, size), (-1,)])
 

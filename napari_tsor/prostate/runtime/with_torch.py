@@ -40,7 +40,7 @@ def load_encoder(weights: EncoderWeights) -> Encoder:
         raise ModelError(
             f"{weights.file} does not hold weights for {weights.card.name} ({str(error)[:200]})."
         ) from error
-    return Encoder(backbone, weights.card.mean, weights.card.std).eval()
+    return Encoder(backbone, weights.card.mean, weights.card.std, list(weights.card.middle)).eval()
 
 
 def _implied_arguments(file: Path) -> dict[Any, Any]:

@@ -99,7 +99,7 @@ def main():
                 for run in runs
             ]
             cells = (
-                f"{np.mean(seeds):.3f} ({', '.join(f'{one:.2f}' for one in seeds)})"
+                f"{np.mean(seeds):.3g} ({', '.join(f'{one:.2g}' for one in seeds)})"
                 for seeds in zip(*figures, strict=True)
             )
             print_row(preset, "randomised" if restained else "as it is", *cells)

@@ -54,6 +54,8 @@ def test_intervals_resample_patients_and_match_the_binomial():
     )
     in_fours = score(Predictions(labels, grades, grades, np.arange(400) // 4)).metrics["accuracy"]
     assert in_fours.high - in_fours.low == pytest.approx(4 * half_width, abs=0.015)
+    perfect = score(Predictions(labels, labels, labels, np.arange(400))).metrics
+    assert str(perfect["specificity"]) == "1.000"
     one_grade = score(Predictions(labels * 0, grades, grades, np.arange(400))).metrics
     assert (str(one_grade["kappa"]), str(one_grade["detection_auc"])) == ("undefined",) * 2
 

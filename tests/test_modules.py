@@ -14,12 +14,14 @@ from support import read_rows, tiny_encoder
 from napari_tsor import (
     AblationConfig,
     CancelledError,
+    GradeConfig,
     Notice,
     Progress,
     Run,
     TrainConfig,
     TsorError,
     ablate,
+    grade,
     make_phantom,
     read_card,
     resume,
@@ -88,6 +90,16 @@ def test_the_chain_hands_each_module_the_one_before(paper_run, short_paper):
     assert len(card.training.fingerprints) == 12
     assert Run(paper_run).status().state == "finished"
     assert not list(paper_run.glob("*/checkpoint*"))
+
+
+def test_the_validation_figures_are_what_grading_gives(paper_run, lab):
+    rows = [row for row in read_rows(paper_run / "split.csv") if row["split"] == "validation"]
+    slides = [lab["slides"] / f"{row['slide']}.tiff" for row in rows]
+    confusion = [[0] * 6 for _ in range(6)]
+    for row, result in zip(rows, grade(GradeConfig(slides=slides, model=paper_run)), strict=True):
+        if result.isup is not None:
+            confusion[int(row["isup"])][result.isup] += 1
+    assert confusion == read_record(paper_run / "module3").confusion
 
 
 def test_modules_run_one_by_one_and_stopped_give_the_chains_model(paper_run, short_paper, tmp_path):

@@ -113,7 +113,8 @@ def _measured(
         patterns.append(bag_probabilities(readout.patterns(embeddings), shares, top_k))
     cases = [example.case for _, example in held_out]
     logits, truth = np.stack([one[0] for one in outputs]), np.array([case.isup for case in cases])
-    final.temperature.fill_(validation.temperature(logits, truth))
+    final.temperature.fill_(temperature := validation.temperature(logits, truth))
+    logits /= temperature  # softening can change a grade, and the figures are of what is shipped
     return Heads(
         final,
         validation.figures(method, logits, truth),

@@ -43,7 +43,8 @@ def score(predictions: Predictions) -> Scores:
     for name, (value,) in weighted_metrics(predictions, np.ones((1, len(group_of)))).items():
         values = np.concatenate([batch[name] for batch in resampled])
         low = high = None
-        if count > 1 and np.isfinite(values).mean() >= _MIN_DEFINED:
+        # With no error to resample, "1.00 to 1.00" would claim a certainty that is not there.
+        if np.isfinite(values).mean() >= _MIN_DEFINED and np.nanmin(values) < np.nanmax(values):
             low, high = np.nanpercentile(values, [2.5, 97.5]).tolist()
         metrics[name] = Estimate(value=value if np.isfinite(value) else None, low=low, high=high)
     return Scores(slides=len(group_of), metrics=metrics)

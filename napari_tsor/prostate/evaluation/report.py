@@ -24,7 +24,8 @@ _METHOD = (
     f"Brackets give 95% intervals from {RESAMPLES:,} bootstrap samples of whole patients. Grade F1 "
     "is the mean over the grades that occur. Detection is ISUP 1 to 5 against 0, and its F1 is "
     "that of cancer. Slides marked review count as graded. Training slides are recognised by "
-    "their content; their patients and sections are recognised only within this table."
+    "their content; their patients and sections are recognised only within this table. A figure "
+    "has no interval where the slides are too few, or hold no error, to give one."
 )
 
 

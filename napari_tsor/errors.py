@@ -36,7 +36,7 @@ def describe(error: BaseException, *, as_option: bool = False) -> str | None:
         return f"{error.strerror or error}{where}."
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        name = str(first["loc"][0]) if first["loc"] else "settings"
-        name = f"--{name.replace('_', '-')}" if as_option else name
+        name = ".".join(map(str, first["loc"])) or "settings"
+        name = f"--{name.partition('.')[0].replace('_', '-')}" if as_option else name
         return f"{name}: {first['msg'].removeprefix('Value error, ')}."
     return None

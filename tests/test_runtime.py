@@ -45,7 +45,7 @@ def test_fast_paths_agree_with_eager_fp32(demo, device, full_precision, runtime,
 def test_both_runtimes_return_the_spatial_features(weights):
     for encoder in (devices.open_encoder(weights, "cpu"), TorchEncoder(weights, "cpu")):
         (encoded,) = encoder(PATCHES[:1])
-        assert encoded.features.shape == (1280, 2, 5)
+        assert encoded.features.shape == (424 + 1280, 2, 5)
         assert encoded.embedding == pytest.approx(encoded.features.mean(axis=(1, 2)), abs=1e-4)
 
 

@@ -63,7 +63,7 @@ def test_tissue_is_kept_however_pale_and_whatever_the_glass(tmp_path, phantom, s
 def test_dense_blue_tumour_is_not_taken_for_ink(tmp_path):
     phantom = make_phantom(5, 5002, length_mm=3)
     tumour = phantom.pattern_map == 5
-    blue = (restained(phantom.image, "haematoxylin", None) / 245) ** 2.5 * 245
+    blue = (restained(phantom.image, "haematoxylin", None) / 245) ** 3 * 245
     image = np.where(tumour[..., None], blue.astype(np.uint8), phantom.image)
     mask = found(tissue_of(write_slide(tmp_path / "a.tiff", image)), image.shape)
     assert np.median(image[tumour][:, 1]) < 90
@@ -104,7 +104,7 @@ def test_black_unscanned_area_is_neither_tissue_nor_fluorescence(tmp_path, phant
 
 def test_blocks_leave_no_seams(phantom_file, monkeypatch):
     whole = tissue_of(phantom_file)
-    monkeypatch.setattr(tissue_module, "_BLOCK", 2)
+    monkeypatch.setattr(tissue_module, "_BLOCK_PX", 128)
     assert np.array_equal(found(tissue_of(phantom_file), (4000, 4000)), found(whole, (4000, 4000)))
 
 
@@ -185,7 +185,7 @@ def test_real_ink_is_left_out(real_data):
         image = tifffile.imread(path).astype(int)
         ink = image[..., 1] - image[..., 0] > 25
         assert ink.sum() > 5000
-        assert found(tissue_of(path), image.shape)[ink].mean() < 0.1
+        assert found(tissue_of(path), image.shape)[ink].mean() < 0.08
 
 
 @given(st.lists(st.tuples(st.integers(0, 63), st.integers(0, 63)), min_size=1, max_size=4))

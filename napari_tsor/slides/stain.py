@@ -66,8 +66,9 @@ def find_regions(picture: Rgb, glass: Colour) -> Regions:
     coloured = (high - low > 0.015 + 0.22 * high) & (low < 2.2)
     dense = green > 1.3
     # Blue and red pens are near the two stains in hue, but no section is both so dense and pure.
-    pen = dense & (((green < 1.12 * red) & (blue < 0.33 * green)) | (blue > 0.85 * green))
-    stained = coloured & (green > 0.88 * red) & (blue < 1.12 * green) & (green > 0.03) & ~pen
+    beyond_haematoxylin = (blue < 0.33 * green) | (red > 2)
+    pen = dense & (((green < 1.12 * red) & beyond_haematoxylin) | (blue > 0.85 * green))
+    stained = coloured & (green > 0.95 * red) & (blue < 1.12 * green) & (green > 0.03) & ~pen
 
     mean = cv2.blur(green, (5, 5))
     variance = cv2.blur(green * green, (5, 5)) - mean * mean

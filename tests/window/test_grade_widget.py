@@ -167,7 +167,7 @@ from napari_tsor.cli import main
 
 def run(event_loop=napari.run):
     viewer = napari.current_viewer()
-    (panel,) = viewer.window.dock_widgets.values()
+    panel = viewer.window.dock_widgets["Grade biopsy (napari-tsor)"]
 
     def report():
         print(viewer.title, panel.result.headline.text(), len(viewer.layers), sep="|")

@@ -119,13 +119,14 @@ def seconds(work, device):
     return time.perf_counter() - start
 
 
-def generated_cohort(folder):
-    rows = ["slide,isup"]
+def generated_cohort(folder, length_mm):
+    rows = ["slide,isup,split"]
     for seed in range(12):
         write_phantom(
-            make_phantom(1 + seed % 5, 9100 + seed, mpp=0.97, length_mm=3), folder / f"{seed}.tiff"
+            make_phantom(1 + seed % 5, 9100 + seed, mpp=0.97, length_mm=length_mm),
+            folder / f"{seed}.tiff",
         )
-        rows.append(f"{seed},{1 + seed % 5}")
+        rows.append(f"{seed},{1 + seed % 5},{'train' if seed < SLIDES else 'validation'}")
     (folder / "labels.csv").write_text("\n".join(rows))
     return {"slides": folder, "labels": folder / "labels.csv"}
 
@@ -135,6 +136,7 @@ def main():
     parser.add_argument("--labels", type=Path)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--no-baseline", action="store_true", help="to see our own peak memory")
+    parser.add_argument("--length-mm", type=float, default=3, help="8 gives full bags of 36")
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         print("Skipped: there is no CUDA GPU.")
@@ -147,7 +149,7 @@ def main():
         cohort = (
             {"slides": options.slides[0], "labels": options.labels}
             if options.slides
-            else generated_cohort(folder)
+            else generated_cohort(folder, options.length_mm)
         )
         config = TrainConfig(**cohort, out=folder, preset="paper", patches_per_class=PATCH_SET // 4)
         cases = [c for c in training_cohort(config, ignore).cases if c.split == "train" and c.isup][

@@ -3,6 +3,9 @@ import sys
 
 import pytest
 
+# Fixtures train in this process, and torch's LLVM crashes if it loads after OpenGL's own.
+import timm  # noqa: F401
+
 from napari_tsor.storage import data_dir
 
 

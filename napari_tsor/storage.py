@@ -73,6 +73,11 @@ def atomic(target: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+def write_file(target: Path, content: bytes) -> None:
+    with atomic(target) as draft:
+        draft.write_bytes(content)
+
+
 def remove_drafts(folder: Path) -> None:
     """What `atomic` was writing when its process was killed. Only a folder's owner may call it."""
     for draft in folder.glob(f".{'[0-9a-f]' * 12}.*"):

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_tsor.errors import TableError
-from napari_tsor.storage import atomic
+from napari_tsor.storage import write_file
 
 MAX_MEGABYTES = 50
 MAX_UNPACKED_MEGABYTES = 500
@@ -151,8 +151,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, ob
     # Excel needs the byte-order mark to see UTF-8, but scripts trip over it.
     content = text.encode("utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")
     try:
-        with atomic(path) as draft:
-            draft.write_bytes(content)
+        write_file(path, content)
     except OSError as error:
         raise TableError(
             f"{path} cannot be written ({error.strerror}). If it is open in Excel, close it."

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import napari_tsor
+from napari_tsor.cli.options import Overwrite
 from napari_tsor.cli.terminal import plain_errors, progress_bar
 
 app = typer.Typer(help="Colorectal risk from a table of image features.", no_args_is_help=True)
@@ -25,7 +26,6 @@ Measurements = Annotated[
 MeasurementKey = Annotated[
     str | None, Option(help="Their column that begins with the patient.", rich_help_panel=_EXPORTS)
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in --out.")]
 
 
 class TimeUnit(StrEnum):

@@ -7,7 +7,7 @@ from napari_tsor.crc.assessment import write_predictions
 from napari_tsor.crc.model_files import check_replaceable, save_model
 from napari_tsor.crc.result import CrcResult
 from napari_tsor.progress import Listener, Progress, ignore
-from napari_tsor.storage import prepare_output
+from napari_tsor.storage import prepare_output, write_file
 
 METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE = "metrics.json", "predictions.csv", "report.html"
 MODEL_FOLDER, FIGURES_FOLDER = "model", "figures"
@@ -29,7 +29,7 @@ def save_results(
     """Write the model, metrics, predictions, figures and report, and return the report's path."""
     from napari_tsor.crc.figures import charts
     from napari_tsor.crc.report import write_report
-    from napari_tsor.reports.figures import render, save
+    from napari_tsor.reports.figures import render
 
     check_output(out, overwrite)
     metrics = result.metrics
@@ -48,7 +48,7 @@ def save_results(
         if _FIGURE_FILE.fullmatch(earlier.stem):
             earlier.unlink()
     for name, content in files.items():
-        save(out / FIGURES_FOLDER / name, content)
+        write_file(out / FIGURES_FOLDER / name, content)
     write_report(out / REPORT_FILE, metrics, pictures)
-    save(out / METRICS_FILE, metrics.model_dump_json(indent=1).encode())
+    write_file(out / METRICS_FILE, metrics.model_dump_json(indent=1).encode())
     return out / REPORT_FILE

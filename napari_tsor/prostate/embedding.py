@@ -18,7 +18,7 @@ from napari_tsor.prostate.trimming import Window
 from napari_tsor.slides.source import PixelSize, Rgb
 from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import Tissue
-from napari_tsor.storage import atomic, cache_dir
+from napari_tsor.storage import cache_dir, write_file
 
 _CACHE_VERSION = 2  # raise it when tissue detection, patches or augmentation change
 _SORTED_RUN = 256  # patches; neighbours share tiles, so they are read close in time
@@ -71,8 +71,7 @@ class BagCache:
     def store(self, view: View, pixel_size: PixelSize, bag: Bag) -> Bag:
         """Returns the bag as it will load, so that a cached run trains the same model."""
         bag = replace(bag, embeddings=bag.embeddings.astype(np.float16))
-        with atomic(self._folder / _name(view, pixel_size)) as draft:
-            draft.write_bytes(safetensors.numpy.save(vars(bag)))
+        write_file(self._folder / _name(view, pixel_size), safetensors.numpy.save(vars(bag)))
         return bag
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from napari_tsor.errors import TsorError
 from napari_tsor.prostate.card import EncoderCard
 from napari_tsor.prostate.recipes import Module
-from napari_tsor.storage import atomic, read_versioned
+from napari_tsor.storage import read_versioned, write_file
 
 RECORD_FILE = "record.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -60,8 +60,7 @@ class ModuleRecord(BaseModel):
     finished: bool = False
 
     def save(self, folder: Path) -> None:
-        with atomic(folder / RECORD_FILE) as draft:
-            draft.write_bytes(self.model_dump_json().encode())
+        write_file(folder / RECORD_FILE, self.model_dump_json().encode())
 
 
 def module_folder(run: Path, module: int) -> Path:

@@ -15,7 +15,7 @@ from napari_tsor.progress import Event, Listener, Notice, Progress
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.evaluation.results import METRICS_FILE
 from napari_tsor.prostate.records import module_folder, read_record
-from napari_tsor.storage import atomic, read_versioned
+from napari_tsor.storage import read_versioned, write_file
 
 SPLIT_FILE = "split.csv"
 EVALUATION_FOLDER = "evaluation"
@@ -131,8 +131,7 @@ class Run:
                 self.report(status)
 
     def _write(self, name: str, content: BaseModel) -> None:
-        with atomic(self.folder / name) as draft:
-            draft.write_bytes(content.model_dump_json(indent=2).encode())
+        write_file(self.folder / name, content.model_dump_json(indent=2).encode())
 
 
 class _Reporter:

@@ -106,8 +106,7 @@ class _Training:
 
     def run(self, keep_finished: bool) -> TrainResult:
         config = self.config
-        processes = config.processes if config.recipe.modules else 1
-        with join_team(self.device, processes, config.out) as team:
+        with join_team(self.device, config.processes, config.out) as team:
             for stage in self.stages:
                 if config.recipe.modules and not (stage.folder / ENCODER_FILE).exists():
                     self._train_encoder(stage, team)

@@ -3,14 +3,11 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-
-from napari_tsor.storage import atomic
 
 Draw = Callable[[Figure], object]
 """Fills an empty figure. It leaves the colours of text and background to its caller."""
@@ -43,8 +40,3 @@ def render(draw: Draw, kind: str = "png", inches: tuple[float, float] = (5.5, 4.
         draw(figure)
         figure.savefig(content, format=kind, dpi=150)
     return content.getvalue()
-
-
-def save(path: Path, content: bytes) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(content)

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from napari_tsor import __version__
-from napari_tsor.reports.figures import save
+from napari_tsor.storage import write_file
 
 
 @dataclass(frozen=True)
@@ -31,4 +31,4 @@ def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     page = environment.get_template("page.html").render(
         title=title, sections=sections, version=__version__, today=date.today()
     )
-    save(path, page.encode(errors="backslashreplace"))
+    write_file(path, page.encode(errors="backslashreplace"))

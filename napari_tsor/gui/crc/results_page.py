@@ -13,7 +13,8 @@ from napari_tsor.crc.outputs import FORMATS
 from napari_tsor.gui.crc.controls import Choice, Grid, button
 from napari_tsor.gui.parts import CAUTION, GOOD, Dock, Text, column, row
 from napari_tsor.gui.plot import Plot
-from napari_tsor.reports.figures import render, save
+from napari_tsor.reports.figures import render
+from napari_tsor.storage import write_file
 
 
 class ResultsPage(Dock):
@@ -60,7 +61,7 @@ class ResultsPage(Dock):
 
     def save_figure(self, path: Path) -> None:
         try:
-            save(path, render(self._charts[self.chart.value].draw, path.suffix[1:].lower()))
+            write_file(path, render(self._charts[self.chart.value].draw, path.suffix[1:].lower()))
         except OSError as error:
             self.failed.emit(f"{path} cannot be written ({error.strerror}).")
 

@@ -14,9 +14,10 @@ from napari_tsor.prostate.evaluation.results import (
     ModelScores,
 )
 from napari_tsor.prostate.result import percent
-from napari_tsor.reports.figures import Draw, render, save
+from napari_tsor.reports.figures import Draw, render
 from napari_tsor.reports.page import Section, write_page
 from napari_tsor.shell import command_line
+from napari_tsor.storage import write_file
 
 _FEW_SLIDES = 100
 _BY_CENTRE = ("kappa", "accuracy", "detection_auc")
@@ -40,7 +41,7 @@ def write_report(
             earlier.unlink()
 
     def picture(name: str, caption: str, draw: Draw) -> tuple[str, bytes]:
-        save(out / "figures" / f"{name}.png", content := render(draw))
+        write_file(out / "figures" / f"{name}.png", content := render(draw))
         return caption, content
 
     models = evaluation.models

@@ -28,7 +28,7 @@ from napari_tsor.prostate.labels import id_key
 from napari_tsor.prostate.result import SlideResult
 from napari_tsor.prostate.sections import near_duplicates
 from napari_tsor.prostate.splits import with_groups
-from napari_tsor.storage import atomic, prepare_output
+from napari_tsor.storage import prepare_output, write_file
 from napari_tsor.tables import write_csv
 
 PREDICTIONS_FILE = "predictions.csv"
@@ -97,8 +97,7 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
     )
     predictions = {one.name: one.predictions(scored) for one in graded}
     write_report(config.out, evaluation, predictions, {one.name: one.overlaps for one in graded})
-    with atomic(config.out / METRICS_FILE) as draft:
-        draft.write_bytes(evaluation.model_dump_json(indent=2).encode())
+    write_file(config.out / METRICS_FILE, evaluation.model_dump_json(indent=2).encode())
     return evaluation
 
 

@@ -11,13 +11,12 @@ from torch import Tensor, nn
 
 from napari_tsor.errors import TsorError
 from napari_tsor.prostate.records import CHECKPOINT_FILE, ModuleRecord
-from napari_tsor.storage import atomic
+from napari_tsor.storage import write_file
 
 
 def save_tensors(file: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic(file) as draft:
-        draft.write_bytes(safetensors.torch.save(plain, metadata or None))
+    write_file(file, safetensors.torch.save(plain, metadata or None))
 
 
 @dataclass

@@ -18,7 +18,7 @@ from napari_tsor.prostate.learning.pretraining import PretrainingTask
 from napari_tsor.prostate.learning.task import Task
 from napari_tsor.prostate.learning.team import Team, join_team
 from napari_tsor.prostate.records import ModuleRecord, module_folder, read_record
-from napari_tsor.storage import atomic, read_versioned
+from napari_tsor.storage import read_versioned, write_file
 
 _TASKS: dict[int, Callable[[ModuleJob, Team], Task]] = {
     1: PatternTask,
@@ -39,8 +39,7 @@ def lead(
     """Train with the team, and write the encoder and the heads into the module's folder."""
     record.save(folder)
     if team.size > 1:
-        with atomic(folder / JOB_FILE) as draft:
-            draft.write_bytes(job.model_dump_json().encode())
+        write_file(folder / JOB_FILE, job.model_dump_json().encode())
     team.announce(job.module)
     try:
         task = new_task(job, team)

@@ -28,7 +28,7 @@ from napari_tsor.prostate.pretrained import pretrained_encoder
 from napari_tsor.prostate.recipes import FROZEN
 from napari_tsor.prostate.runtime.devices import choose_device
 from napari_tsor.prostate.sections import near_duplicates
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 
 COPIES = 2  # of each slide, under other fingerprints, so that the threads are kept busy
 HEAD_SLIDES = 600  # enough for the number of steps to follow the number of slides

@@ -34,7 +34,7 @@ from napari_tsor.prostate.review import cache
 from napari_tsor.prostate.review.records import Answer, Decision, Review
 from napari_tsor.prostate.review.store import ReviewStore
 from napari_tsor.prostate.review.worklist import Grading
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 
 BIOPSIES = 7
 

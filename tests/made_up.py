@@ -17,7 +17,7 @@ from napari_tsor.prostate.findings.pattern_map import PatternMap
 from napari_tsor.prostate.findings.scoring import needle_score
 from napari_tsor.prostate.review import cache
 from napari_tsor.prostate.review.worklist import Grading
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.source import PixelSize
 
 CELL_UM = 62.08

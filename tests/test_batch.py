@@ -26,7 +26,7 @@ from napari_tsor.prostate.batch.journal import Journal, ReportRecord, SlideRecor
 from napari_tsor.prostate.card import read_card
 from napari_tsor.prostate.geojson import geojson
 from napari_tsor.prostate.outputs import core_rows, row
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.source import PixelSize
 
 CORES = {"a/s [é].tiff": ("0334", "000"), "b/s [é].tiff": ("444",), "b/t.tiff": ("000",)}

@@ -24,7 +24,8 @@ import napari_tsor
 from napari_tsor import slide_info
 from napari_tsor.errors import SlideError
 from napari_tsor.slides.channels import channel_colours, channel_names
-from napari_tsor.slides.files import find_slides, fingerprint
+from napari_tsor.slides.files import find_slides
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.viewing import SlideView
 

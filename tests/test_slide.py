@@ -12,7 +12,8 @@ from support import noise, write_slide
 
 from napari_tsor import slide_info
 from napari_tsor.errors import SlideError
-from napari_tsor.slides.files import find_slides, fingerprint
+from napari_tsor.slides.files import find_slides
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.openslide_source import OpenSlideSource
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import downsample_of

@@ -17,7 +17,7 @@ from napari_tsor.prostate.evaluation.masks import find_masks
 from napari_tsor.prostate.labels import read_labels
 from napari_tsor.prostate.sections import near_duplicates
 from napari_tsor.prostate.training_cohort import training_cohort
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.slide import Slide
 
 

@@ -31,7 +31,7 @@ from napari_tsor.prostate.config import DEFAULT_ENCODER
 from napari_tsor.prostate.pretrained import pretrained_encoder
 from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.with_torch import load_encoder
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.screening import screen
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.tissue import Grid

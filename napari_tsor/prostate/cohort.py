@@ -24,13 +24,8 @@ from napari_tsor.prostate.labels import (
     slide_key,
 )
 from napari_tsor.prostate.sicap import whole_slides
-from napari_tsor.slides.files import (
-    SLIDE_SUFFIXES,
-    find_slides,
-    fingerprint,
-    is_annotation_mask,
-    slide_name,
-)
+from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, is_annotation_mask, slide_name
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.tables import quoted
 
 # From the least to the most held out.

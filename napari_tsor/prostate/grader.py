@@ -30,7 +30,8 @@ from napari_tsor.prostate.ordinal import grade_probabilities, most_likely_grade
 from napari_tsor.prostate.result import SlideResult, percent
 from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.devices import choose_device, open_encoder, open_readout
-from napari_tsor.slides.files import fingerprint, slide_name
+from napari_tsor.slides.files import slide_name
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.screening import doubts_about, screen
 from napari_tsor.slides.slide import SAME_SCALE, Slide
 from napari_tsor.slides.tissue import Tissue

@@ -28,7 +28,8 @@ from napari_tsor.prostate.read_ahead import THREADS
 from napari_tsor.prostate.result import SlideResult
 from napari_tsor.prostate.review.cache import remember_result
 from napari_tsor.prostate.review.cases import Listed
-from napari_tsor.slides.files import fingerprint, slide_name
+from napari_tsor.slides.files import slide_name
+from napari_tsor.slides.identity import fingerprint
 from napari_tsor.storage import prepare_output, remove_drafts, write_file
 from napari_tsor.tables import quoted
 

@@ -22,7 +22,7 @@ from napari_tsor.prostate.gleason import PATTERNS, pattern_name
 from napari_tsor.prostate.result import SlideResult
 from napari_tsor.reports.page import Section, write_page
 from napari_tsor.reports.pdf import write_pdf
-from napari_tsor.slides.files import fingerprint
+from napari_tsor.slides.identity import fingerprint
 
 __all__ = ["ReportedSlide", "report_names", "write_case_report"]
 

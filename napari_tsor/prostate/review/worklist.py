@@ -16,7 +16,8 @@ from napari_tsor.prostate.review import cache
 from napari_tsor.prostate.review.cases import Listed, list_cases
 from napari_tsor.prostate.review.records import Answer, Reviews
 from napari_tsor.prostate.review.store import ReviewStore
-from napari_tsor.slides.files import fingerprint, slide_name
+from napari_tsor.slides.files import slide_name
+from napari_tsor.slides.identity import fingerprint
 
 
 @dataclass(eq=False, slots=True)

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -52,22 +52,49 @@ def prepare_output(target: Path, *, overwrite: bool) -> None:
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or a folder to; it replaces `target` once it is whole."""
+    """Yield a path to write a file or a new folder to, which becomes `target` once it is whole.
+
+    A folder that holds anything is never replaced; `replacing_files` writes into one.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex[:12]}{target.suffix}")
+    with _draft(target.parent, target) as draft:
+        yield draft
+        _flush(draft)
+        draft.replace(target)
+
+
+@contextmanager
+def replacing_files(folder: Path, job: str, *, overwrite: bool = True) -> Iterator[Path]:
+    """Yield an empty draft folder, whose files move into `folder` together once all are written.
+
+    Files that the same `job` wrote there before, and does not write again, are removed unless
+    someone has edited them. Every other file stays. If anything fails, `folder` stays as it was.
+    Without `overwrite`, a name that is already taken is an error.
+    """
+    list_name = f".{job}-files.json"
+    is_new = not folder.exists()
+    with atomic(folder) if is_new else _draft(folder, folder) as draft:
+        draft.mkdir()
+        yield draft
+        files = {file.relative_to(draft).as_posix(): sha256_of(file) for file in _files_in(draft)}
+        (draft / list_name).write_text(json.dumps({"format_version": 1, "files": files}))
+        if is_new:
+            return
+        for name in files:
+            if (folder / name).is_dir():
+                raise TsorError(f"{folder / name} is a folder, where a file has to go. Rename it.")
+            prepare_output(folder / name, overwrite=overwrite)
+        _flush(draft)
+        outdated = _unedited(folder / list_name) if overwrite else []
+        _swap(folder, draft, new=[*files, list_name], old=outdated)
+
+
+@contextmanager
+def _draft(parent: Path, target: Path) -> Iterator[Path]:
+    """Yield a hidden path in `parent`, and remove whatever is left there afterwards."""
+    draft = parent / f".{uuid.uuid4().hex[:12]}{target.suffix}"
     try:
         yield draft
-        for file in draft.rglob("*") if draft.is_dir() else [draft]:
-            if file.is_file():
-                with file.open("r+b") as handle:
-                    os.fsync(handle.fileno())
-        if target.is_dir() and draft.is_dir():
-            # No system swaps two folders in one step. A crash here leaves the old one visible.
-            previous = target.rename(target.with_name(f"{target.name}-replaced{draft.name}"))
-            draft.rename(target)
-            shutil.rmtree(previous)
-        else:
-            draft.replace(target)
     except OSError as error:
         if is_disk_full(error):  # which otherwise names no file, or only the draft
             error.filename = str(target)
@@ -77,6 +104,53 @@ def atomic(target: Path) -> Iterator[Path]:
             shutil.rmtree(draft)
         else:
             draft.unlink(missing_ok=True)
+
+
+def _files_in(path: Path) -> list[Path]:
+    candidates = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in candidates if file.is_file()]
+
+
+def _flush(draft: Path) -> None:
+    for file in _files_in(draft):
+        with file.open("r+b") as handle:
+            os.fsync(handle.fileno())
+
+
+def _unedited(file_list: Path) -> list[str]:
+    """Return the listed files that lie inside the list's folder and are still as written."""
+    try:
+        checksums = dict(json.loads(file_list.read_bytes())["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+    names = []
+    for name, checksum in checksums.items():
+        file = file_list.parent / name
+        is_inside = not Path(name).anchor and ".." not in Path(name).parts
+        if is_inside and file.is_file() and sha256_of(file) == checksum:
+            names.append(name)
+    return names
+
+
+def _swap(folder: Path, draft: Path, new: Sequence[str], old: Sequence[str]) -> None:
+    """Move the old files out and the new ones in, or undo every move."""
+    # All old files leave first, so that a kill leaves no mixture. They then lie in plain sight.
+    aside = folder / f"replaced-{uuid.uuid4().hex[:12]}"
+    leaving = [name for name in dict.fromkeys([*old, *new]) if os.path.lexists(folder / name)]
+    moves = [(folder / name, aside / name) for name in leaving]
+    moves += [(draft / name, folder / name) for name in new]
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            shutil.move(target, source)
+        shutil.rmtree(aside, ignore_errors=True)
+        raise
+    shutil.rmtree(aside, ignore_errors=True)
 
 
 def write_file(target: Path, content: bytes) -> None:

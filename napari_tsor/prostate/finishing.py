@@ -38,7 +38,7 @@ from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.devices import open_encoder, open_readout
 from napari_tsor.prostate.runtime.with_torch import as_slide_readout
 from napari_tsor.prostate.splits import MIN_VALIDATION_SLIDES
-from napari_tsor.storage import atomic, sha256_of
+from napari_tsor.storage import replacing_files, sha256_of
 
 _CURVE_POINTS = 40
 
@@ -148,8 +148,7 @@ def write_model(
     fitted = [example.case for example in examples if example.case.split == "train"]
     seen = {*seen_earlier, *(example.case.fingerprint for example in examples)}
     listener(Progress("Saving the model"))
-    with atomic(target) as draft:
-        draft.mkdir()
+    with replacing_files(target, "model") as draft:
         shutil.copyfile(weights.file, draft / ENCODER_FILE)
         (draft / HEAD_FILE).write_bytes(safetensors.torch.save(readout.state_dict()))
         card = ModelCard(

@@ -5,8 +5,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from xml.etree import ElementTree
 
 import openslide
+import tifffile
+
+from napari_tsor.slides.dicom_header import series_files
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (
@@ -18,6 +22,7 @@ SYNTHETIC_MARK = "napari-tsor synthetic phantom"
 """A slide whose TIFF description holds this is generated, and every front says so."""
 
 _SIDE_PICTURE = re.compile(r"(^|[\W_])(label|macro|thumb|thumbnail|preview|overview)s?$")
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "._")
 _RESULT_FILES = {"grades.csv", "run.json", "metrics.json", "card.json"}
 
 
@@ -38,6 +43,49 @@ def is_slide_folder(path: Path) -> bool:
         with suppress(OSError):
             return bool(re.search(rb"multiscales|bioformats2raw", (path / name).read_bytes()))
     return False
+
+
+def parts_of(path: Path) -> list[Path]:
+    """Return every existing file that holds a part of a slide, sorted.
+
+    Only headers are read. A file too damaged to name its other parts is the only part.
+    """
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _files_below(path)
+    if suffix == ".mrxs":
+        others = _files_below(path.with_suffix(""))
+    elif suffix in (".vms", ".vmu"):
+        names = re.findall(rb"(?m)^\w*(?:File|Image)[^=\n]*=(.+)$", path.read_bytes())
+        others = [path.parent / os.fsdecode(name.strip()) for name in names]
+    elif suffix in (".tif", ".tiff", ".btf"):
+        others = _ome_companions(path)
+    else:
+        others = series_files(path)
+    return sorted({path, *filter(os.path.isfile, others)})
+
+
+def _files_below(folder: Path) -> list[Path]:
+    return sorted(
+        Path(parent, name)
+        for parent, _, names in os.walk(folder)
+        for name in names
+        if not name.startswith(_LITTER)
+    )
+
+
+def _ome_companions(path: Path) -> list[Path]:
+    """Return the files of an OME-TIFF whose planes are spread over several."""
+    try:
+        with tifffile.TiffFile(path) as file:
+            ome = ElementTree.fromstring(file.ome_metadata or "<none/>")
+    except Exception:  # opening the slide will say what is wrong
+        return []
+    return [
+        path.parent / part.attrib["FileName"]
+        for part in ome.iterfind(".//{*}UUID[@FileName]")
+        if part.text != ome.get("UUID")  # a renamed file still calls itself by its old name
+    ]
 
 
 def find_slides(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from napari_tsor.prostate.findings.found import Totals
 from napari_tsor.prostate.findings.scoring import needle_score
 from napari_tsor.prostate.findings.statement import Statement, statement
 from napari_tsor.prostate.result import SlideResult
-from napari_tsor.prostate.review.cases import Listed
+from napari_tsor.prostate.review.cases import Listed, by_block
 from napari_tsor.prostate.review.records import Answer, Grade, Reviews
 
 NOTHING, NO_GRADE = "–", "No grade"
@@ -84,12 +84,13 @@ class Summary:
     def __init__(self, slides: Sequence[ReportedSlide], source: Source) -> None:
         self.uncounted = [slide for slide in slides if source(slide) is None]
         self._graded = len(slides) - len(self.uncounted)
-        blocks: dict[object, list[Count]] = {}
-        for slide in {slide.identity: slide for slide in slides}.values():
-            if count := source(slide):
-                blocks.setdefault(slide.listed.block.casefold() or slide.identity, []).append(count)
-        self._all = [count for counts in blocks.values() for count in counts]
-        self._counts = [max(counts, key=_extent) for counts in blocks.values()]
+        distinct = {slide.identity: slide for slide in slides}.values()
+        counted = [(slide.listed, count) for slide in distinct if (count := source(slide))]
+        self._all = [count for _, count in counted]
+        self._counts = [
+            max((self._all[index] for index in block), key=_extent)
+            for block in by_block([listed for listed, _ in counted])
+        ]
         self._positive = [count for count in self._counts if count.grade.isup]
 
     @property

@@ -1,6 +1,7 @@
 """Which slides belong to which case. Only a table can say so: names and folders are no proof."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,9 @@ _COLUMNS = {
     "patient": f"{USUAL_NAMES['patient']}|patientname|mrn",
     "site": "(biopsy|core|anatomic(al)?)?(site|location)",
     "block": f"(block|cassette){_ID}",
+    "part": f"(specimen)?(part|specimen|jar|pot|container|vial)({_ID}|label|letter)",
 }
+_AND = " / "
 _HEADER_HELP = 'A case table needs a header row with a "slide" and a "case" column.'
 
 
@@ -31,10 +34,12 @@ class Listed:
     case: str
     site: str = ""
     block: str = ""
-    """Slides of one case and block are sections of the same cores."""
+    """As the table writes it. Only `by_block` can tell which slides share one."""
     patient: str = ""
     problem: str = ""
     """Why no file stands for this row. It stays in its case, which is incomplete without it."""
+    part: str = ""
+    """The jar that the cores came in, within which many labs number their blocks."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,42 @@ def by_case(slides: Iterable[Listed]) -> dict[str, list[Listed]]:
     for slide in slides:
         cases[slide.case].append(slide)
     return dict(cases)
+
+
+def by_block(slides: Sequence[Listed]) -> list[list[int]]:
+    """Group the slides that are sections of the same cores, and return their positions.
+
+    Labs number blocks within a case, a part or a site, so all of these must agree.
+    """
+    blocks: list[list[int]] = []
+    for index, slide in enumerate(slides):
+        shared = [
+            block for block in blocks if any(_share_block(slide, slides[i], slides) for i in block)
+        ]
+        blocks = [block for block in blocks if block not in shared]
+        blocks.append(sorted([index, *(i for block in shared for i in block)]))
+    return sorted(blocks)
+
+
+def _share_block(one: Listed, other: Listed, slides: Sequence[Listed]) -> bool:
+    if not one.block or _block_name(one) != _block_name(other):
+        return False
+    if one.site and other.site:
+        return bool(_labels(one.site) & _labels(other.site))
+    namesakes = [slide for slide in slides if _block_name(slide) == _block_name(one)]
+    sites = {_labels(slide.site) for slide in namesakes if slide.site}
+    # An empty site could be any site, unless the part says where the block belongs.
+    return not sites or (len(sites) == 1 and bool(one.part))
+
+
+def _block_name(slide: Listed) -> tuple[str, frozenset[str], frozenset[str]]:
+    return slide.case, _labels(slide.part), _labels(slide.block)
+
+
+def _labels(cell: str) -> frozenset[str]:
+    """Return the labels in a cell, without differences of case, spacing or leading zeros."""
+    labels = (re.findall(r"[^\W\d_]+|\d+|[^\w\s,-]", one) for one in cell.casefold().split(_AND))
+    return frozenset(" ".join(word.lstrip("0") or "0" for word in words) for words in labels)
 
 
 def read_cases(table: Path, slides: Path | None = None) -> CaseList:
@@ -182,9 +223,19 @@ def _without_repeats(sheet: Table, rows: dict[int, Listed]) -> list[Listed]:
                 f"{sheet.source}, row {number}: {quoted([slide.name])} is listed for two cases "
                 "or patients. Keep the right row, or write the folder of each slide."
             )
-        if slide.site and slide.site not in first.site.split(" / "):
-            slides[slide.path] = replace(first, site=f"{first.site} / {slide.site}".lstrip(" /"))
+        slides[slide.path] = replace(
+            first,
+            site=_joined(first.site, slide.site),
+            block=_joined(first.block, slide.block),
+            part=_joined(first.part, slide.part),
+        )
     return list(slides.values())
+
+
+def _joined(first: str, second: str) -> str:
+    if not second or _labels(second) <= _labels(first):
+        return first
+    return f"{first}{_AND}{second}" if first else second
 
 
 def _owner(slide: Listed) -> tuple[str, str]:

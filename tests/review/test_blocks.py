@@ -1,0 +1,28 @@
+import pytest
+
+from napari_tsor.prostate.review.cases import by_block, read_cases
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "blocks"),
+    [
+        ("site,block", ["Left apex,1", "Left base,1", "Right apex,1"], [[0], [1], [2]]),
+        ("site,block", ["Left apex,a1", "LEFT  APEX,A 1", "Left apex,A2"], [[0, 1], [2]]),
+        ("site,block", ["Left,1", "Left,01", "Left,10"], [[0, 1], [2]]),
+        ("site,block", ["Left,1.1", "Left,11", "Left,1-1"], [[0], [1], [2]]),
+        ("site,block", ["Left,1", ",1", "Right,1", ",1"], [[0], [1], [2], [3]]),
+        ("site,block", ["Left,", "Left,"], [[0], [1]]),
+        ("site,block", ["Left / Mid,1", "Mid / Left,1", "Right,1"], [[0, 1], [2]]),
+        ("block", ["A", "B", "a"], [[0, 2], [1]]),
+        ("part,block", ["A,1", "B,1", "a,1"], [[0, 2], [1]]),
+        ("Jar no.,site,block", ["1,Left,1", "2,Left,1", "2,,1"], [[0], [1, 2]]),
+        ("Specimen,Cassette", ["A,1", "B,1"], [[0], [1]]),
+    ],
+)
+def test_slides_share_a_block_only_where_the_table_says_so(tmp_path, header, rows, blocks):
+    lines = [f"slide,case,{header}"]
+    for number, row in enumerate(rows):
+        (tmp_path / f"s{number}.svs").touch()
+        lines.append(f"s{number}.svs,S-1,{row}")
+    (tmp_path / "cases.csv").write_text("\n".join(lines), encoding="utf-8")
+    assert by_block(read_cases(tmp_path / "cases.csv").slides) == blocks

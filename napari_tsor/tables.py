@@ -224,7 +224,8 @@ def _text_rows(
             top.extend(islice(_split(path, text, separator), HEADER_SEARCH_ROWS))
         index = _header_index(top, is_header)
         # Split at decimal commas, a row of data can pass for a wider header.
-        height = 0 if is_header or index is None else HEADER_SEARCH_ROWS - index
+        above = sum(not _is_comment(row) for row in top[:index])
+        height = 0 if is_header or index is None else HEADER_SEARCH_ROWS - above
         width = 0 if index is None else len(top[index].cells)
         return height, width, sum(len(row.cells) > 1 for row in top)
 
@@ -304,6 +305,24 @@ def _clean(cell: str) -> str:
 
 def _header_index(rows: list[Row], is_header: HeaderTest | None) -> int | None:
     top = rows[:HEADER_SEARCH_ROWS]
+    index = _first_like_header(top, is_header)
+    if index is None or not _is_comment(top[index]):
+        return index
+    # cBioPortal describes its columns in "#" rows, but a header may begin with "#" too.
+    below = next((i for i in range(index, len(top)) if not _is_comment(top[i])), index)
+    cells = top[below].cells
+    if is_header:
+        return below if is_header(cells) else index
+    is_all_names = len(set(filter(_LETTER.search, cells))) >= sum(map(bool, top[index].cells))
+    has_more_comments = below > index + 1
+    return below if is_all_names and has_more_comments else index
+
+
+def _is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("#")
+
+
+def _first_like_header(top: list[Row], is_header: HeaderTest | None) -> int | None:
     if is_header:
         return next((index for index, row in enumerate(top) if is_header(row.cells)), None)
     filled = [sum(map(bool, row.cells)) for row in top]

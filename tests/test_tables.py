@@ -187,3 +187,17 @@ def test_a_gzipped_table_is_limited_by_its_unpacked_size_and_must_be_whole(tmp_p
     monkeypatch.setattr(tables, "MAX_MEGABYTES", 1)
     with pytest.raises(TableError, match="too large"):
         read(tmp_path / "large.gz")
+
+
+@pytest.mark.parametrize("is_header", [None, lambda cells: "value" in map(str.lower, cells)])
+def test_rows_that_describe_the_columns_are_not_the_header(tmp_path, is_header):
+    above = "#Patient\tValue\n#Who it is, by code\tHow much, in all\n#STRING\tNUMBER\n#1\t1\n"
+    table = read_table(text_file(tmp_path, above + "ID\tVALUE\nP1\t1,5\nP2\t2,5\n"), is_header)
+    assert (table.header.number, table.header.cells) == (5, ("ID", "VALUE"))
+    assert [row.cells for row in table.rows] == [("P1", "1,5"), ("P2", "2,5")]
+
+
+@pytest.mark.parametrize("text", ["#id,site\nP1,left\nP2,right", "#id,site\n#1,left\n#2,right"])
+def test_a_header_may_begin_with_a_hash(tmp_path, text):
+    table = read_table(text_file(tmp_path, text))
+    assert (table.header.cells, len(table.rows)) == (("#id", "site"), 2)

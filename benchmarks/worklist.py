@@ -34,7 +34,7 @@ from napari_tsor.prostate.review import cache
 from napari_tsor.prostate.review.records import Answer, Decision, Review
 from napari_tsor.prostate.review.store import ReviewStore
 from napari_tsor.prostate.review.worklist import Grading
-from napari_tsor.slides.identity import fingerprint
+from napari_tsor.slides.identity import checksum, fingerprint
 
 BIOPSIES = 7
 
@@ -75,13 +75,13 @@ def long_list(folder, size, model):
             model="made up", key=key, status="graded", isup=isup, worst=isup,
             p_cancer=chance, confidence=chance,
         )  # fmt: skip
-        rows.append((key, slide, answer.model_dump_json()))
+        rows.append((key, checksum(path), slide, answer.model_dump_json()))
         if number % 2:
             decision = Decision(isup=isup, at=now, answer=answer, accepted=True)
             reviews.append(Review(fingerprint=slide, reviewer="A", saved=now, decision=decision))
     cache.known_answers(key)  # makes the file
     with closing(sqlite3.connect(cache.cache_file())) as database, database:
-        database.executemany("INSERT INTO results VALUES (?, ?, '', ?, x'')", rows)
+        database.executemany("INSERT INTO results VALUES (?, ?, '', ?, ?, x'')", rows)
     store = ReviewStore(folder)
     for log in (store.shared, store.personal):
         log.file.parent.mkdir(exist_ok=True)

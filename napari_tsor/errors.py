@@ -1,6 +1,9 @@
 """Errors whose message is written for the user, and shown by every front as it is."""
 
 import errno
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class TsorError(Exception):
@@ -51,3 +54,29 @@ def describe(error: BaseException, *, as_option: bool = False) -> str | None:
         name = f"--{name.partition('.')[0].replace('_', '-')}" if as_option else name
         return f"{name}: {first['msg'].removeprefix('Value error, ')}."
     return None
+
+
+def slide_fault(error: Exception) -> str:
+    """Return the reason for which an error fails one slide, so that the job can go on.
+
+    An error that would stop every other slide too is raised again.
+    """
+    if isinstance(error, CancelledError | ModelError):
+        raise error
+    if isinstance(error, OSError) and is_disk_full(error):
+        raise error
+    if isinstance(error, TsorError | OSError):
+        return describe(error) or ""
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory on this slide."
+    logging.getLogger("napari_tsor").info("Unforeseen error", exc_info=error)
+    return f"Something unforeseen went wrong with this slide ({type(error).__name__}: {error})."
+
+
+@contextmanager
+def passing_over_slide_faults() -> Iterator[None]:
+    """Skip the rest of the block if one slide goes wrong in a step that can do without it."""
+    try:
+        yield
+    except Exception as error:
+        slide_fault(error)

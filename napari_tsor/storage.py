@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 _Stored = TypeVar("_Stored", bound="BaseModel")
 _APP = "napari-tsor"
-_DRAFT = re.compile(r"\.[0-9a-f]{12}(\.\w+)?")
+DRAFT_NAME = r"\.[0-9a-f]{12}(\.\w+)?"
+"""Matches the name of a file or folder that is still being written."""
 
 
 def data_dir() -> Path:
@@ -161,7 +162,7 @@ def write_file(target: Path, content: bytes) -> None:
 def remove_drafts(folder: Path) -> None:
     """What `atomic` was writing when its process was killed. Only a folder's owner may call it."""
     for draft in folder.glob(".*"):
-        if not _DRAFT.fullmatch(draft.name):
+        if not re.fullmatch(DRAFT_NAME, draft.name):
             continue
         if draft.is_dir():
             shutil.rmtree(draft)

@@ -17,7 +17,7 @@ from napari_tsor.prostate.findings.pattern_map import PatternMap
 from napari_tsor.prostate.findings.scoring import needle_score
 from napari_tsor.prostate.review import cache
 from napari_tsor.prostate.review.worklist import Grading
-from napari_tsor.slides.identity import fingerprint
+from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.source import PixelSize
 
 CELL_UM = 62.08
@@ -93,6 +93,7 @@ def made_up(path, *cores, isup=None, sure=0.9):
         *(path.stem, path, "graded", "", "Made up"),
         pixel_size=PixelSize(mpp, mpp),
         fingerprint=fingerprint(path),
+        checksum=checksum(path),
         reading=replace(reading, probabilities=chances),
     )
     return corrected(result, Corrections())
@@ -102,4 +103,4 @@ def as_if_graded(*results, model=MODEL):
     """Put results where a worklist with that model will find them."""
     key = Grading.of(model).key
     for result in results:
-        assert cache.remember_result(key, (result.fingerprint, ""), result)
+        assert cache.remember_result(key, Corrections(), result)

@@ -1,6 +1,7 @@
 """Slides made to order, and the command as a user runs it."""
 
 import csv
+import os
 import pathlib
 import subprocess
 import sys
@@ -38,6 +39,14 @@ def write_slide(path, image, mpp=1.94, factors=(1, 4, 16), tile=(256, 256), **op
                 **options,
             )
     return path
+
+
+def change_between_samples(path):
+    """Alter one byte that the fingerprint does not read, and keep the file's size and date."""
+    state, content = path.stat(), bytearray(path.read_bytes())
+    content[len(content) - 20_000] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(state.st_atime_ns, state.st_mtime_ns))
 
 
 def noise(height, width, seed=0):

@@ -15,7 +15,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up import CELL_UM, MODEL, made_up
-from support import read_rows
+from support import change_between_samples, read_rows
 from typer.testing import CliRunner
 
 from napari_tsor import CancelledError, GradeConfig, TsorError, grade, grade_each
@@ -26,7 +26,8 @@ from napari_tsor.prostate.batch.journal import Journal, ReportRecord, SlideRecor
 from napari_tsor.prostate.card import read_card
 from napari_tsor.prostate.geojson import geojson
 from napari_tsor.prostate.outputs import core_rows, row
-from napari_tsor.slides.identity import fingerprint
+from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.source import PixelSize
 
 CORES = {"a/s [é].tiff": ("0334", "000"), "b/s [é].tiff": ("444",), "b/t.tiff": ("000",)}
@@ -37,7 +38,7 @@ class Archive:
 
     def __init__(self, folder):
         self.slides, self.out = folder / "slides (é) [1]", folder / "out [é] 2"
-        self.results, self.graded = {}, []
+        self.results, self.graded, self.cursed = {}, [], {}
         for name, cores in CORES.items():
             self.put(name, *cores)
 
@@ -54,7 +55,9 @@ class Archive:
         if not path.exists():
             return work.failure(path, self.card, "It has gone.")
         found = self.results[fingerprint(path)]
-        return replace(found, path=path, slide=path.stem)
+        if path.name in self.cursed:
+            raise self.cursed[path.name]
+        return replace(found, path=path, slide=path.stem, checksum=checksum(path))
 
     def config(self, **changes):
         return GradeConfig(**{"slides": [self.slides], "model": MODEL, "out": self.out} | changes)
@@ -167,7 +170,64 @@ def test_moved_renamed_and_vanished_slides_keep_their_results(archive):
     assert archive.run() == archive.run(slides=[renamed]) == []
     assert [one["status"] for one in archive.rows()] == ["graded"] * 3
     archive.run(overwrite=True)
-    assert len(archive.rows()) == 2
+    assert len(archive.rows()) == 3
+
+
+@pytest.mark.parametrize("changes", [{}, {"mpp": 0.5}])
+def test_redoing_one_slide_keeps_every_other_result_and_the_users_files(archive, changes):
+    (archive.out / "annotations").mkdir(parents=True)
+    (archive.out / "annotations/t.geojson").write_text("mine")
+    (table := archive.slides / "cases.csv").write_text(
+        "slide,case\na/s [é],A\nb/s [é],B\nb/t,C", "utf-8"
+    )
+    archive.run(cases=table)
+    rows = archive.rows()
+    others = {name: data for name, data in archive.outputs().items() if "/s [é]" in name}
+    archive.put("b/t.tiff", "5555")
+    rescanned = {"slides": [archive.slides / "b/t.tiff"], **changes}
+    with pytest.raises(TsorError, match="--overwrite"):
+        archive.run(**rescanned)
+    assert archive.run(**rescanned, overwrite=True) == ["b/t.tiff"]
+    assert archive.rows()[:2] == rows[:2]
+    assert (archive.rows()[2]["gleason"], archive.rows()[2]["case"]) == ("5+5", "C")
+    assert len(others) == 4
+    assert others.items() <= archive.outputs().items()
+    assert archive.written()["annotations/t.geojson"] == b"mine"
+    assert sorted(file.stem for file in archive.out.glob("reports/*.pdf")) == ["A", "B"]
+    assert archive.run(**rescanned) == []
+
+
+def test_a_change_that_the_fingerprint_misses_is_graded_again_and_keeps_its_review(archive):
+    path = archive.slides / "b/t.tiff"
+    result = archive.results[fingerprint(path)]
+    with path.open("ab") as file:
+        file.write(np.random.default_rng(0).bytes(3_000_000))
+    identity = fingerprint(path)
+    archive.results[identity] = replace(result, fingerprint=identity)
+
+    def listed():
+        worklist = Worklist(path.parent, Grading.of(MODEL)).load()
+        worklist.identify(worklist.entries)
+        return worklist.entries[-1].fingerprint, worklist.answer(worklist.entries[-1]) is not None
+
+    archive.run()
+    assert listed() == (identity, True)
+    change_between_samples(path)
+    assert listed() == (identity, False)
+    with pytest.raises(TsorError, match="have changed"):
+        archive.run()
+    assert archive.run(overwrite=True) == ["b/t.tiff"]
+    assert listed() == (identity, True)
+
+
+@pytest.mark.parametrize("error", [IndexError("odd"), MemoryError(), TsorError("Too big.")])
+def test_an_unforeseen_error_fails_its_slide_alone(archive, error):
+    archive.put("a/early.tiff", "333")
+    archive.cursed["early.tiff"] = error
+    for graded in (4, 1):
+        assert len(archive.run()) == graded
+        assert [one["status"] for one in archive.rows()] == ["failed", *["graded"] * 3]
+    assert str(error) in archive.rows()[0]["reason"]
 
 
 def test_a_slide_that_failed_is_tried_again(archive):
@@ -212,7 +272,7 @@ def test_a_damaged_record_is_redone_and_a_newer_one_refused(archive):
     file.write_bytes(file.read_bytes()[:-9])
     assert len(archive.run()) == 1
     assert archive.rows("cores.csv") == table
-    file.write_bytes(file.read_bytes().replace(b'"format_version": 1', b'"format_version": 2'))
+    file.write_bytes(file.read_bytes().replace(b'"format_version": 2', b'"format_version": 3'))
     with pytest.raises(TsorError, match="newer napari-tsor"):
         archive.run(overwrite=True)
 
@@ -241,7 +301,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(archive, monkeypatch):
 
 
 def test_the_command_reports_each_case_of_a_table(archive):
-    lines = ["Slide;Case;Site", "a/s [é];=A/1;<b>apex", "t;=A/1;base", "b/s [é];B;", "late;B;"]
+    lines = ["Slide;Case;Site", "a/s [é];=A/1;<b>apex", "b/t;=A/1;base", "b/s [é];B;", "late;B;"]
     (table := archive.slides / "cases.csv").write_text("\n".join(lines), "utf-8")
     words = ["grade", "--cases", table, "--model", MODEL, "--out", archive.out]
 
@@ -275,11 +335,13 @@ def test_the_command_reports_each_case_of_a_table(archive):
     assert not list((archive.out / "reports").iterdir())
 
 
-def test_a_journal_stored_in_format_1_opens():
-    journal = Journal(Path(__file__).parent / "stored/batch-format-1")
+@pytest.mark.parametrize(("version", "stored_checksum"), [(1, None), (2, "c" * 32)])
+def test_a_stored_journal_opens(version, stored_checksum):
+    journal = Journal(Path(__file__).parent / f"stored/batch-format-{version}")
     (record,), (table,), (report,) = map(journal.all, (SlideRecord, TableRecord, ReportRecord))
     assert (table.name, report.slides) == ("grades.csv", [record.name])
     assert (record.row["gleason"], len(record.cores)) == ("3+4", 1)
+    assert record.checksum == stored_checksum
     assert journal.result(record).findings.cores[0].length_mm == pytest.approx(3, abs=0.15)
 
 

@@ -132,8 +132,12 @@ def test_the_command_reports_on_a_panda_shaped_folder(demo, tmp_path):
     settings = {"slides": tmp_path, "models": [demo.model] * 2, "out": out, "randomise_stain": True}
     with pytest.raises(TsorError, match="already exists"):
         evaluate(EvaluateConfig(**settings))
+    mine = [out / "figures" / name for name in ("roc-mine.png", "confusion-7.png")]
+    for file in mine:
+        file.write_text("mine")
     assert len({m.name for m in evaluate(EvaluateConfig(**settings, overwrite=True)).models}) == 2
     assert read_rows(out / "predictions.csv")[0]["distance"] != graded[0]["distance"]
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
 
 
 def test_what_a_model_has_seen_is_not_scored(paper_run, lab, tmp_path):

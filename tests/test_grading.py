@@ -1,6 +1,7 @@
 import json
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -196,3 +197,14 @@ def test_the_repeat_command_keeps_names_as_text(tmp_path, monkeypatch):
     assert shlex.split(config.command()) == ["tsor", "grade", *words]
     monkeypatch.setattr("sys.platform", "win32")
     assert "it''s $(odd) & [new].svs' --model" in config.command()
+
+
+def test_a_focus_under_a_pen_dot_is_not_graded_benign(demo, tmp_path):
+    phantom = make_phantom(0, 5004, length_mm=9)
+    image, points = phantom.image.copy(), np.argwhere(phantom.pattern_map)
+    y, x = points[len(points) // 2]
+    image[np.hypot(*(np.indices(image.shape[:2]) - np.array([y, x])[:, None, None])) < 120] = 25
+    write_phantom(replace(phantom, image=image), tmp_path / "dotted.tiff")
+    result = graded(tmp_path / "dotted.tiff", demo.model)
+    assert (result.status, result.isup) == ("review", 0)
+    assert "Ink" in result.reason

@@ -177,3 +177,31 @@ print(result.runtime, attempts, telemetry, "torch" in sys.modules)
         assert (
             python(program, phantom_file, demo.model) == f"cpu fp32 (OpenVINO) [] [] {needs_torch}"
         )
+
+
+FIRST_TOUCH = """
+import faulthandler, operator, threading
+from napari_tsor.prostate.runtime.with_openvino import openvino
+
+faulthandler.dump_traceback_later(20, exit=True)
+source = openvino.op.Parameter(openvino.Type.f32, openvino.PartialShape([1]))
+network = openvino.Core().compile_model(openvino.Model([source.output(0)], [source]), "CPU")
+together = threading.Barrier(8)
+
+def touch(tensor):
+    together.wait()
+    # The sum holds the GIL until another thread demands it, which then gets it inside `data`.
+    list(map(operator.call, [sum, operator.attrgetter("data")], [range(3_000_000), tensor]))
+
+tensors = [network.create_infer_request().get_input_tensor(0) for _ in range(8)]
+threads = [threading.Thread(target=touch, args=[tensor]) for tensor in tensors]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+print("done")
+"""
+
+
+def test_threads_that_first_touch_openvino_together_do_not_deadlock():
+    assert python(FIRST_TOUCH) == "done"

@@ -79,7 +79,7 @@ def test_a_pen_mark_on_the_glass_is_left_out(tmp_path, phantom, pen):
     mask = found(tissue, image.shape)
     assert not mask[-550:].any()
     assert mask[solid(image, truth)].mean() > 0.99
-    assert doubts_about(tissue) == []
+    assert doubts_about(tissue, reads_benign=True) == []
 
 
 @pytest.mark.parametrize("pen", ["black", "blue", "green"])
@@ -94,6 +94,24 @@ def test_ink_across_the_core_is_hidden_from_the_model_and_reported(tmp_path, pha
     assert "Ink or pen covers" in doubts_about(tissue)[0]
     seen = np.stack([tissue.patch(index) for index in range(len(tissue.cells))])
     assert (seen[..., :2].max(axis=-1) < 30).mean() < 0.002
+
+
+@pytest.fixture(scope="module")
+def long_benign():
+    return make_phantom(0, 5003, length_mm=12)
+
+
+@pytest.mark.parametrize("place", ["middle", "tip"])
+@pytest.mark.parametrize(("cover", "microns"), [("black", 200), ("green", 700), ("blue", 1100)])
+def test_a_benign_slide_is_doubted_for_any_dot_on_its_tissue(
+    tmp_path, long_benign, place, cover, microns
+):
+    image, points = long_benign.image.copy(), np.argwhere(long_benign.pattern_map)
+    x = int(np.median(points[:, 1])) if place == "middle" else points[:, 1].min() + 30
+    centre = (int(x), int(points[points[:, 1] == x, 0].mean()))
+    cv2.circle(image, centre, round(microns / 2 / 1.94), PENS[cover], -1, cv2.LINE_AA)
+    tissue = tissue_of(write_slide(tmp_path / "a.tiff", image))
+    assert "Ink" in " ".join(doubts_about(tissue, reads_benign=True))
 
 
 def test_black_unscanned_area_is_neither_tissue_nor_fluorescence(tmp_path, phantom):

@@ -14,10 +14,12 @@ from typer.testing import CliRunner
 
 from napari_tsor import (
     CancelledError,
+    EvaluateConfig,
     GradeConfig,
     Notice,
     TrainConfig,
     TsorError,
+    evaluate,
     grade,
     make_phantom,
     train,
@@ -93,13 +95,35 @@ def test_a_model_is_replaced_only_on_request_and_only_by_a_whole_one(lab, tmp_pa
             raise CancelledError
 
     config = TrainConfig(**lab, out=tmp_path, seed=1, overwrite=True)
+    scoring = {"slides": lab["slides"], "labels": lab["labels"], "out": tmp_path / "evaluation"}
+    evaluate(EvaluateConfig(models=[tmp_path], **scoring))
     with pytest.raises(CancelledError):
         train(config, cancel_late)
+    assert (tmp_path / "evaluation/report.html").exists()
     assert card.read_bytes() == before
-    train(config)
+    mine = [card.with_name("notes.txt"), tmp_path / "module3/mine.safetensors"]
+    for file in mine:
+        file.write_text("mine")
+    train(config.model_copy(update={"seed": 2}))
     assert card.read_bytes() != before
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+    assert not (tmp_path / "evaluation/report.html").exists()
     assert [path.name for path in tmp_path.glob("*model*")] == ["model"]
     assert not list(tmp_path.glob(".*"))
+
+
+def test_an_unforeseen_error_leaves_only_its_slide_out(lab, tmp_path, monkeypatch):
+    opening = Slide.__init__
+
+    def open_all_but_one(slide, path, **options):
+        if path.stem == "s3":
+            raise IndexError("odd")
+        opening(slide, path, **options)
+
+    monkeypatch.setattr(Slide, "__init__", open_all_but_one)
+    result = train(TrainConfig(**lab, out=tmp_path))
+    assert "IndexError: odd" in {one.slide: one.detail for one in result.left_out}["s3"]
+    assert sum(result.card.training.slides_per_grade) == 11
 
 
 def test_a_transformer_can_be_the_encoder(lab, tmp_path):

@@ -75,8 +75,13 @@ def test_the_doctor_explains_an_unused_gpu(gpus, cuda, words, monkeypatch):
 
 def test_clearing_takes_the_caches_and_nothing_else(tmp_path, monkeypatch):
     monkeypatch.setenv("TSOR_HOME", str(tmp_path))
-    kept = ["cache/mine/notes.txt", "data/demo/model/card.json", "data/settings.json"]
-    for name in (*kept, "cache/patches/a.zarr.zip", "cache/embeddings/x/b.safetensors"):
+    slide, model = "a" * 32, "b" * 16
+    ours = [f"cache/patches/{slide}-{model[:12]}.zarr.zip"]
+    ours += [f"cache/embeddings/{model}/{slide}-0.5-0.5-0.safetensors"]
+    kept = ["cache/mine/notes.txt", "data/settings.json", "cache/patches/mine.zarr.zip"]
+    kept += [f"cache/embeddings/{model}/notes.txt", "cache/worklist/tsor-reviews.sqlite"]
+    kept += ["data/demo/slides/tsor-reviews.sqlite", "data/demo/slides/patient.tiff"]
+    for name in (*kept, *ours, "data/demo/model/card.json"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(bytes(300_000))
 
@@ -86,9 +91,20 @@ def test_clearing_takes_the_caches_and_nothing_else(tmp_path, monkeypatch):
     assert re.search(r"embeddings +0.3 MB", cache())
     assert "no cache named '..'" in cache("--clear", "patches", "..")
     assert cache("--clear") == "Freed 0.6 MB.\n"
-    left = (file.relative_to(tmp_path).as_posix() for file in tmp_path.rglob("*.*"))
-    assert sorted(left) == kept
     assert cache("--clear", "demo") == "Freed 0.3 MB.\n"
+    left = (file.relative_to(tmp_path).as_posix() for file in tmp_path.rglob("*.*"))
+    assert sorted(left) == sorted(kept)
+
+
+def test_every_file_that_a_job_caches_is_known_as_the_products(demo, paper_run):
+    seen = set()
+    for cache in list_caches():
+        # Other test processes may be writing.
+        written = {file for file in cache.folder.rglob("*") if file.is_file()}
+        strangers = {file.name for file in written - set(cache.files()) if file.exists()}
+        assert strangers <= {"lock", "preparing", "tsor-reviews.sqlite"}
+        seen |= {cache.name for _ in written}
+    assert seen >= {"patches", "embeddings", "sections", "networks", "checksums", "demo"}
 
 
 def test_every_cache_in_the_source_can_be_seen_and_cleared():

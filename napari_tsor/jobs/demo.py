@@ -1,6 +1,5 @@
 """The demo job: generate phantoms, train a model on them once, and keep it."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from napari_tsor.errors import ModelError
 from napari_tsor.progress import Event, Listener, Progress, ignore
-from napari_tsor.prostate.card import check_files
+from napari_tsor.prostate.card import CARD_FILE, ENCODER_FILE, HEAD_FILE, check_files
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.samples.biopsies import FEATURED_GRADE, sample_slide
@@ -81,10 +80,14 @@ def _train(folder: Path, listener: Listener) -> None:
 
     from napari_tsor.prostate.training import train  # imports torch, which a kept model never needs
 
-    shutil.rmtree(folder / "model", ignore_errors=True)
+    for damaged in (ENCODER_FILE, HEAD_FILE, CARD_FILE):
+        (folder / "model" / damaged).unlink(missing_ok=True)
     name = "Demo model (synthetic)"
     config = TrainConfig(
         slides=phantoms, labels=labels, out=folder, name=name, views=2, overwrite=True
     )
     train(config, report)
-    shutil.rmtree(phantoms)
+    for file in (labels, *(phantoms / f"{row['slide']}.tiff" for row in rows)):
+        file.unlink()
+    with suppress(OSError):  # it holds someone else's file
+        phantoms.rmdir()

@@ -5,7 +5,7 @@ from napari_tsor.progress import Listener
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.corrections import Corrections
 from napari_tsor.prostate.result_key import grading_key
-from napari_tsor.prostate.review.cache import remember_result, variant
+from napari_tsor.prostate.review.cache import remember_result
 
 
 def grade_and_keep(
@@ -18,7 +18,7 @@ def grade_and_keep(
 
 def keep(graded: Graded, corrections: Corrections) -> bool:
     result = graded.result
-    if result.status == "failed" or result.fingerprint is None:
+    if result.status == "failed" or result.checksum is None:
         return True
     key = grading_key(graded.card, graded.config)
-    return remember_result(key, variant(result.fingerprint, corrections), result)
+    return remember_result(key, corrections, result)

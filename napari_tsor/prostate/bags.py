@@ -28,7 +28,7 @@ class Embedder:
     def __call__(self, case: Case, listener: Listener) -> tuple[tuple[Bag, ...], bool]:
         """The bag of each view, and whether the slide is synthetic."""
         card, bags = self.weights.card, []
-        cache, count = BagCache(card), self.views if case.split == "train" else 1
+        cache, count = BagCache(card, case.path), self.views if case.split == "train" else 1
         with Slide(case.path) as slide:
             size, plain = self.config.pixel_size(slide.pixel_size), None
             for view in (View(case.fingerprint, number) for number in range(count)):

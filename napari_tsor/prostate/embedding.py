@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from napari_tsor.prostate.mapping import Mapper
 from napari_tsor.prostate.read_ahead import read_ahead
 from napari_tsor.prostate.runtime.base import Floats, PatchEncoder
 from napari_tsor.prostate.trimming import WHOLE, Window
+from napari_tsor.slides.identity import checksum
 from napari_tsor.slides.source import PixelSize, Rgb
 from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import Tissue
@@ -67,24 +69,25 @@ def embed(
 
 
 class BagCache:
-    """Bags on disk, found by the slide's content and by every setting that shapes them."""
+    """One slide's bags on disk, found by its content and by every setting that shapes them."""
 
-    def __init__(self, encoder: EncoderCard) -> None:
+    def __init__(self, encoder: EncoderCard, slide: Path) -> None:
+        self._checksum = checksum(slide)
         key = hashlib.sha256(f"{_CACHE_VERSION} {encoder.model_dump_json()}".encode())
         self._folder = cache_dir() / "embeddings" / key.hexdigest()[:16]
 
     def load(self, view: View, pixel_size: PixelSize) -> Bag | None:
         with suppress(OSError, safetensors.SafetensorError):  # absent or damaged
-            stored = safetensors.numpy.load((self._folder / _name(view, pixel_size)).read_bytes())
+            stored = safetensors.numpy.load(self._file(view, pixel_size).read_bytes())
             return Bag(**stored)
         return None
 
     def store(self, view: View, pixel_size: PixelSize, bag: Bag) -> Bag:
         """Returns the bag as it will load, so that a cached run trains the same model."""
         bag = replace(bag, embeddings=bag.embeddings.astype(np.float16))
-        write_file(self._folder / _name(view, pixel_size), safetensors.numpy.save(vars(bag)))
+        write_file(self._file(view, pixel_size), safetensors.numpy.save(vars(bag)))
         return bag
 
-
-def _name(view: View, size: PixelSize) -> str:
-    return f"{view.fingerprint}-{size.x:.6g}-{size.y:.6g}-{view.number}.safetensors"
+    def _file(self, view: View, size: PixelSize) -> Path:
+        name = f"{self._checksum}-{size.x:.6g}-{size.y:.6g}-{view.number}.safetensors"
+        return self._folder / name

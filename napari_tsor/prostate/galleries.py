@@ -1,7 +1,6 @@
 """The pictures that show what Modules 1 and 2 work on."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from napari_tsor.errors import SlideError
+from napari_tsor.errors import passing_over_slide_faults
 from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.gleason import PATTERNS
@@ -46,7 +45,7 @@ def write_pattern_galleries(
     for pattern in PATTERNS:
         if same := [patch for patch in patches if patch.pattern == pattern]:
             shown = same[:: max(1, len(same) // (_COLUMNS * _ROWS))][: _COLUMNS * _ROWS]
-            with suppress(SlideError):  # one has gone since, and the run needs no gallery
+            with passing_over_slide_faults():  # the run needs no gallery
                 pictures = list(map(read, shown))
                 save_picture(gallery_file(folder, pattern), _tiled(pictures, _COLUMNS))
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from napari_tsor.errors import ModelError, RefusedError, SlideError
+from napari_tsor.errors import RefusedError, SlideError
 from napari_tsor.progress import Listener, Progress, ignore
 from napari_tsor.prostate.attention import AttentionMap
 from napari_tsor.prostate.augment import PLAIN, View
@@ -31,7 +31,7 @@ from napari_tsor.prostate.result import SlideResult, percent
 from napari_tsor.prostate.runtime.base import EncoderWeights
 from napari_tsor.prostate.runtime.devices import choose_device, open_encoder, open_readout
 from napari_tsor.slides.files import slide_name
-from napari_tsor.slides.identity import fingerprint
+from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.screening import doubts_about, screen
 from napari_tsor.slides.slide import SAME_SCALE, Slide
 from napari_tsor.slides.tissue import Tissue
@@ -122,7 +122,12 @@ class Grader:
             )
         synthetic = result.synthetic or slide.is_synthetic
         return replace(
-            result, notes=tuple(notes), pixel_size=size, fingerprint=identity, synthetic=synthetic
+            result,
+            notes=tuple(notes),
+            pixel_size=size,
+            fingerprint=identity,
+            checksum=checksum(slide.path),
+            synthetic=synthetic,
         )
 
     def _judge(
@@ -136,7 +141,10 @@ class Grader:
             bag = embed(tissue, encoder, listener, view, mapper)
         logits, attention, distance = self.readout(bag.embeddings, bag.shares)
         if not np.isfinite([*logits, distance]).all():
-            raise ModelError(f"The model '{self.card.name}' gives no numbers; train it again.")
+            raise SlideError(
+                f"The model '{self.card.name}' gives no numbers for this slide. If that is so for "
+                "every slide, train it again."
+            )
 
         limits = self.card.distance_limits
         result = replace(
@@ -160,7 +168,7 @@ class Grader:
         isup = int(most_likely_grade(probabilities))
         doubts = [
             *_doubts_about_grade(self.card, probabilities.tolist(), isup),
-            *doubts_about(tissue),
+            *doubts_about(tissue, reads_benign=isup == 0),
         ]
         if distance > limits.review:
             doubts.append("The tissue looks somewhat different from the model's training data.")

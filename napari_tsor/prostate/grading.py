@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
-from napari_tsor.errors import SlideError
+from napari_tsor.errors import SlideError, TsorError, slide_fault
 from napari_tsor.progress import Event, Listener, Notice, Progress, ignore
 from napari_tsor.prostate.batch.folder import open_results
 from napari_tsor.prostate.batch.work import Outcome, Request, failure, grade_requests
@@ -60,7 +60,13 @@ def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[Sli
                 missing = slide.problem and Outcome(failure(slide.path, card, slide.problem))
                 outcome = missing or next(outcomes)
                 if results:
-                    results.add(outcome, case)
+                    try:
+                        results.add(outcome, case)
+                    except (TsorError, OSError):
+                        raise  # the folder is at fault, and not the slide
+                    except Exception as error:
+                        outcome = Outcome(failure(slide.path, card, slide_fault(error)))
+                        results.add(outcome, case)
                 yield outcome.result
             done += 1
             if done < len(slides):

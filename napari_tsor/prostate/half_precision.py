@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_tsor.errors import RefusedError, SlideError
+from napari_tsor.errors import passing_over_slide_faults
 from napari_tsor.progress import Listener, Progress, steady
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.embedding import Bag, embed
@@ -42,11 +42,11 @@ def measure_drift(
     drifts = []
     for done, example in enumerate(chosen):
         report = steady(listener, Progress("Checking half precision", done, len(chosen)))
-        try:
-            with Slide(example.case.path) as slide:
-                tissue = screen(slide, config.pixel_size(slide.pixel_size), weights.card.grid)
-                halved = embed(tissue, encoder, report)
-        except (RefusedError, SlideError):  # it has gone since, which is not worth the whole run
+        halved = None
+        with passing_over_slide_faults(), Slide(example.case.path) as slide:
+            tissue = screen(slide, config.pixel_size(slide.pixel_size), weights.card.grid)
+            halved = embed(tissue, encoder, report)
+        if halved is None:
             return None
         drifts.append(np.abs(probabilities(halved) - probabilities(example.views[0])).max())
     return float(max(drifts)) if np.isfinite(drifts).all() else None

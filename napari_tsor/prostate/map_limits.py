@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from napari_tsor.errors import RefusedError, SlideError
+from napari_tsor.errors import passing_over_slide_faults
 from napari_tsor.progress import Listener, Progress, steady
 from napari_tsor.prostate.card import MapCard
 from napari_tsor.prostate.cohort import Case
@@ -41,7 +40,7 @@ def choose_limits(
     for done, (head, case) in enumerate(chosen):
         report = steady(listener, Progress("Setting the smallest focus", done, count))
         # A slide that has gone since it was encoded is not worth the whole run.
-        with suppress(RefusedError, SlideError), Slide(case.path) as slide:
+        with passing_over_slide_faults(), Slide(case.path) as slide:
             tissue = screen(slide, config.pixel_size(slide.pixel_size), encoder.card.grid)
             embed(tissue, encoder, report, mapper=(mapper := Mapper(tissue, head)))
             cells.append(mapper.cells())

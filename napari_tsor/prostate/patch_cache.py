@@ -18,6 +18,7 @@ from napari_tsor.progress import Listener
 from napari_tsor.prostate.augment import View
 from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.config import JobConfig
+from napari_tsor.slides.identity import checksum
 from napari_tsor.slides.screening import screen
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import PixelSize, Rgb
@@ -64,12 +65,12 @@ def cut_slide(
     config: JobConfig, grid: Grid, grids: int, case: Case, listener: Listener
 ) -> list[Cut]:
     """The patches on the plain grid, then for a training slide on `grids - 1` shifted ones."""
-    cuts, fingerprint = [], case.fingerprint
+    cuts, fingerprint, content = [], case.fingerprint, checksum(case.path)
     shifts = range(grids - 1 if case.split == "train" else 0)
     with Slide(case.path) as slide:
         size, plain = config.pixel_size(slide.pixel_size), None
         for shifted in [grid, *(View(fingerprint, 2 * n + 1).grid(grid) for n in shifts)]:
-            file = _file(fingerprint, size, shifted)
+            file = _file(content, size, shifted)
             if (cut := _cached(file)) is None:
                 tissue = plain = plain or screen(slide, size, grid, listener)
                 if shifted != grid:
@@ -79,9 +80,9 @@ def cut_slide(
     return cuts
 
 
-def _file(fingerprint: str, size: PixelSize | None, grid: Grid) -> Path:
+def _file(content: str, size: PixelSize | None, grid: Grid) -> Path:
     settings = hashlib.sha256(f"{_CACHE_VERSION} {size} {grid}".encode()).hexdigest()[:12]
-    return cache_dir().absolute() / "patches" / f"{fingerprint}-{settings}.zarr.zip"
+    return cache_dir().absolute() / "patches" / f"{content}-{settings}.zarr.zip"
 
 
 @contextmanager

@@ -1,26 +1,31 @@
 """Which modules a run carries out, what each starts from, and whether that is safe."""
 
-import shutil
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_tsor.errors import TsorError
 from napari_tsor.progress import Listener, Notice
-from napari_tsor.prostate.card import EncoderCard
+from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE, EncoderCard
 from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.gleason import PATTERNS
 from napari_tsor.prostate.recipes import Module
 from napari_tsor.prostate.records import (
+    CHECKPOINT_FILE,
+    JOB_FILE,
+    PATCH_SET_FILE,
     RECORD_FILE,
+    VIEWS_FILE,
     ModulePlan,
     ModuleRecord,
+    gallery_file,
     module_folder,
     read_record,
 )
 from napari_tsor.prostate.training_cohort import cohort_hash
 
+_WEIGHTS = (CHECKPOINT_FILE, ENCODER_FILE, HEAD_FILE)
 _ALONE = {
     2: "Module 2 has no patch set from Module 1, so it uses the patches with most tissue.",
     3: "Module 3 has no encoder from Module 2, so it starts from the published weights.",
@@ -67,19 +72,29 @@ def plan_stages(
                     f"{folder} already exists, and was made another way: {difference}. Choose "
                     "another folder, or pass --overwrite."
                 )
-            outdated.append(folder)
+            outdated.append((folder, stored))
         elif stored:
             record = stored
         stages.append(Stage(module, folder, record, source, inherited))
         source, previous = folder, record
-    for folder in outdated:
-        # Renamed first, so that a kill cannot leave weights with no plan beside them.
-        shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4().hex[:12]}")))
+    for folder, stored in outdated:
+        _clear(folder, stored)
     return stages
 
 
+def _clear(folder: Path, record: ModuleRecord) -> None:
+    """Delete what a module wrote, in an order that leaves a sound folder after a kill."""
+    ModuleRecord(plan=record.plan, seen=record.seen).save(folder)
+    for name in (*_WEIGHTS, PATCH_SET_FILE, VIEWS_FILE, JOB_FILE):
+        (folder / name).unlink(missing_ok=True)
+    for pattern in PATTERNS:
+        gallery_file(folder, pattern).unlink(missing_ok=True)
+    (folder / RECORD_FILE).unlink()
+
+
 def _work_in(folder: Path) -> ModuleRecord | None:
-    record, has_weights = read_record(folder), any(folder.glob("[!.]*.safetensors"))
+    record = read_record(folder)
+    has_weights = any((folder / name).exists() for name in _WEIGHTS)
     if record is None and has_weights:
         raise TsorError(f"{folder} holds weights but no {RECORD_FILE}. Choose another folder.")
     return record if record and (record.finished or has_weights) else None

@@ -12,6 +12,7 @@ from napari_tsor.storage import read_versioned, write_file
 
 RECORD_FILE = "record.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
+JOB_FILE = "job.json"
 PATCH_SET_FILE = "patches.csv"
 VIEWS_FILE = "views.jpg"
 

@@ -41,6 +41,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class SlideResult(Verdict):
+    checksum: str | None = field(default=None, repr=False, compare=False)
+    """Of the slide's files as they were graded. It is the key of a stored result, not a part."""
     attention: AttentionMap | None = field(default=None, repr=False, compare=False)
     """None without a grade."""
     findings: Findings | None = field(default=None, repr=False, compare=False)

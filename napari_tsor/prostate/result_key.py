@@ -6,7 +6,7 @@ from napari_tsor import __version__
 from napari_tsor.prostate.card import ModelCard
 from napari_tsor.prostate.config import JobConfig
 
-_GRADING_VERSION = 2  # raise it when a change between releases alters any result
+_GRADING_VERSION = 3  # raise it when a change between releases alters any result
 # Named are those that do not count, so that a new setting counts until it is known not to.
 _NOT_DECIDING = {"slides", "model", "out", "overwrite", "device", "scheduler", "cases", "reports"}
 
@@ -16,8 +16,3 @@ def grading_key(card: ModelCard, config: JobConfig) -> str:
     settings = config.model_dump(mode="json", exclude=_NOT_DECIDING, exclude_defaults=True)
     facts = (_GRADING_VERSION, __version__, card.model_dump_json(), sorted(settings.items()))
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-
-
-def result_key(fingerprint: str, card: ModelCard, config: JobConfig) -> str:
-    """Equal keys mean equal results, but for the slide's name and path."""
-    return f"{fingerprint}-{grading_key(card, config)}"

@@ -11,10 +11,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_tsor.errors import SlideError
+from napari_tsor.errors import passing_over_slide_faults
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.cohort import Case
 from napari_tsor.prostate.read_ahead import THREADS
+from napari_tsor.slides.identity import checksum
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.stain import glass_colour
 from napari_tsor.storage import atomic, cache_dir
@@ -61,16 +62,15 @@ def near_duplicates(cases: Sequence[Case], listener: Listener) -> list[tuple[int
 
 
 def _cached_picture(case: Case) -> Picture:
-    file = cache_dir() / "sections" / f"{case.fingerprint}-{_CACHE_VERSION}.npy"
-    with suppress(OSError, ValueError, EOFError):  # absent or damaged
-        return np.load(io.BytesIO(file.read_bytes()))
-    try:
+    picture = np.zeros((_WIDTH, _LENGTH), np.uint8)
+    with passing_over_slide_faults():  # such a slide is listed when its patches are cut
+        file = cache_dir() / "sections" / f"{checksum(case.path)}-{_CACHE_VERSION}.npy"
+        with suppress(OSError, ValueError, EOFError):  # absent or damaged
+            return np.load(io.BytesIO(file.read_bytes()))
         with Slide(case.path) as slide:
             picture = upright_density(slide.overview(1024))
-    except SlideError:  # it is listed when its patches are cut
-        return np.zeros((_WIDTH, _LENGTH), np.uint8)
-    with atomic(file) as draft:
-        np.save(draft, picture)
+        with atomic(file) as draft:
+            np.save(draft, picture)
     return picture
 
 

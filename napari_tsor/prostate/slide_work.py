@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from napari_tsor.errors import RefusedError, SlideError
+from napari_tsor.errors import slide_fault
 from napari_tsor.parallel import Place, run_each
 from napari_tsor.progress import Listener, Notice
 from napari_tsor.prostate.cohort import Case
@@ -40,7 +40,10 @@ def each_usable(
     made: dict[Case, _Made] = {}
     problems: list[Problem] = []
     portable = [replace(case, path=case.path.absolute()) for case in cases]
-    with closing(run_each(partial(_attempt, work), portable, place, stage, listener)) as outcomes:
+    outcomes = run_each(
+        partial(_attempt, work), portable, place, stage, listener, instead=_unusable
+    )
+    with closing(outcomes):
         for case, outcome in zip(cases, outcomes, strict=True):
             if isinstance(outcome, Problem):
                 problems.append(outcome)
@@ -55,5 +58,9 @@ def _attempt(
 ) -> _Made | Problem:
     try:
         return work(case, listener)
-    except (RefusedError, SlideError) as error:
-        return Problem(case.name, "unusable slide", str(error))
+    except Exception as error:
+        return _unusable(case, error)
+
+
+def _unusable(case: Case, error: Exception) -> Problem:
+    return Problem(case.name, "unusable slide", slide_fault(error))

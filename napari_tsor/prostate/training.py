@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_tsor.errors import TsorError
 from napari_tsor.progress import Listener, Notice, ignore
 from napari_tsor.prostate import finishing, galleries, patch_set
-from napari_tsor.prostate.card import CARD_FILE, ENCODER_FILE, ModelCard, check_files
+from napari_tsor.prostate.card import CARD_FILE, ENCODER_FILE, HEAD_FILE, ModelCard, check_files
 from napari_tsor.prostate.cohort import Cohort
 from napari_tsor.prostate.config import EvaluateConfig, TrainConfig
+from napari_tsor.prostate.evaluation.results import JOB_NAME, read_evaluation
 from napari_tsor.prostate.examples import embed_cases
 from napari_tsor.prostate.gleason import PATTERNS, pattern_name
 from napari_tsor.prostate.head_fitting import Example
@@ -30,7 +32,7 @@ from napari_tsor.prostate.training_cohort import (
     write_left_out,
     write_split,
 )
-from napari_tsor.storage import prepare_output, remove_drafts, sha256_of
+from napari_tsor.storage import prepare_output, remove_drafts, replacing_files, sha256_of
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,7 @@ def _train(
     for name in () if run.has_config else (SPLIT_FILE, LEFT_OUT_FILE):
         prepare_output(run.folder / name, overwrite=config.overwrite)  # it would be the user's own
     if 3 in config.modules:
-        if run.model.exists() and not (run.model / CARD_FILE).is_file():
-            raise TsorError(f"{run.model} exists and is not a model. Choose another output folder.")
-        prepare_output(run.model, overwrite=replace_model)
+        _check_model_folder(run.model, replace_model)
     with run.claim(listener) as report:
         remove_drafts(run.folder)
         result = _Training(config, cohort, device, report).run(keep_finished)
@@ -93,6 +93,14 @@ def _train(
             scoring = EvaluateConfig(models=[result.model], overwrite=True, **shared)
             report(Notice(evaluate(scoring, report).summary()))
     return result
+
+
+def _check_model_folder(folder: Path, replace_model: bool) -> None:
+    has_weights = (folder / ENCODER_FILE).exists() or (folder / HEAD_FILE).exists()
+    if (folder / CARD_FILE).is_file():
+        prepare_output(folder, overwrite=replace_model)
+    elif has_weights or folder.is_file():
+        raise TsorError(f"{folder} exists and is not a model. Choose another output folder.")
 
 
 class _Training:
@@ -122,15 +130,26 @@ class _Training:
         last = self.stages[-1]
         if last.module < 3:
             return TrainResult(None, None, self.left_out)
-        if keep_finished and last.record.finished and (kept := Run(config.out).model).exists():
+        kept = Run(config.out).model
+        if keep_finished and last.record.finished and (kept / CARD_FILE).exists():
             return TrainResult(kept, check_files(kept), self.left_out)
         weights, examples, heads = self._fit_heads(last)
         last.record.confusion = heads.confusion
         model, card = finishing.write_model(
             examples, config, weights, heads, last.record.seen, self.device, self.listener
         )
+        self._remove_evaluation_of(model)
         self._close(last)
         return TrainResult(model, card, self.left_out)
+
+    def _remove_evaluation_of(self, model: Path) -> None:
+        """Remove the run's own evaluation, whose figures are of the model that was replaced."""
+        folder = self.config.out / EVALUATION_FOLDER
+        with suppress(TsorError):  # there is none
+            scored = read_evaluation(folder).models
+            if len(scored) == 1 and scored[0].model.resolve() == model.resolve():
+                with replacing_files(folder, JOB_NAME):
+                    pass
 
     def _train_encoder(self, stage: Stage, team: Team) -> None:
         slides, unusable = cut_cases(self.cases, self.config, self.published.card, self.listener)

@@ -1,11 +1,62 @@
-"""Telling slides apart by their content."""
+"""Telling slides apart, and noticing when one has changed.
+
+A slide's `fingerprint` says which slide it is. Reviews and models store it, so the way in which it
+is computed must never change. Its `checksum` says whether anything in it differs, and decides
+whether a result or a cached picture can be used again.
+"""
 
 import hashlib
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import xxhash
+
+from napari_tsor.slides.files import parts_of
+from napari_tsor.storage import cache_dir
 
 _SAMPLE_BYTES = 1 << 14
 _SAMPLES = 64
+_LARGEST_READ_WHOLE = 256 << 20  # bytes; reading more would take longer than grading again
+_CHECKSUM_LENGTH = 32
+
+
+def stamp(path: Path) -> str:
+    """Return a digest of the sizes and dates of a slide's files, without reading their pixels."""
+    return _stamp([part.stat() for part in parts_of(path) or [path]])
+
+
+def _stamp(states: Sequence[os.stat_result]) -> str:
+    facts = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
+    return xxhash.xxh3_128_hexdigest(repr(facts).encode())
+
+
+def checksum(path: Path) -> str:
+    """Return a digest that changes whenever any byte of any of the slide's files does.
+
+    A small slide is read whole, once, so a copy of it has the same checksum. For a large one the
+    files' dates stand in for their bytes, so a copy counts as changed.
+    """
+    parts = parts_of(path) or [path]
+    states = [part.stat() for part in parts]
+    name = xxhash.xxh3_128_hexdigest(os.fsencode(path.absolute()) + _stamp(states).encode())
+    note = cache_dir() / "checksums" / name
+    with suppress(OSError, ValueError):
+        if len(known := note.read_text("ascii")) == _CHECKSUM_LENGTH:
+            return known
+    digest = xxhash.xxh3_128(fingerprint(path).encode())
+    if sum(state.st_size for state in states) > _LARGEST_READ_WHOLE:
+        digest.update(_stamp(states).encode())
+    else:
+        for part in parts:
+            with part.open("rb") as handle:
+                while block := handle.read(1 << 20):
+                    digest.update(block)
+    with suppress(OSError):  # a full or read-only cache costs only time
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text(digest.hexdigest(), "ascii")
+    return digest.hexdigest()
 
 
 def fingerprint(path: Path) -> str:

@@ -84,8 +84,11 @@ def _screen(slide: Slide, pixel_size: PixelSize | None, grid: Grid, listener: Li
     return tissue
 
 
-def doubts_about(tissue: Tissue) -> list[str]:
-    """Reasons for a second look. Asked after the patches are read, which can meet damage."""
+def doubts_about(tissue: Tissue, *, reads_benign: bool = False) -> list[str]:
+    """Return the reasons for a second look. Ask after reading the patches, which can meet damage.
+
+    A slide that reads benign is doubted for any unseen tissue, since one small focus would count.
+    """
     doubts = []
     if unreadable_mm2 := tissue.unreadable_mm2:
         doubts.append(
@@ -100,6 +103,11 @@ def doubts_about(tissue: Tissue) -> list[str]:
         doubts.append(
             f"Ink or pen covers about {_hidden_share(tissue):.0%} of the tissue, and that part "
             "was not assessed."
+        )
+    elif reads_benign and tissue.unseen_mm2:
+        doubts.append(
+            f"Ink, a pen mark, a fold or blur may hide up to {tissue.unseen_mm2:.2f} mm² of "
+            "tissue, which was not assessed. Look there before you call the slide benign."
         )
     if tissue.area_mm2 < _SCANT_TISSUE_MM2:
         doubts.append(f"There is only {tissue.area_mm2:.1f} mm² of tissue.")

@@ -22,6 +22,7 @@ STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 
 _EOSIN = np.linalg.inv(STAINS)[:, 1].tolist()
 _SMALLEST_FRAGMENT = 120  # pixels: about 85 microns square
+_WIDEST_LINE = 13  # pixels: about 100 microns, with the rim that marks are grown by
 _SMALLEST_PEN_STROKE = 1200  # larger than corpora amylacea, which are as smooth as ink
 
 
@@ -32,6 +33,8 @@ class Regions:
     """Ink, pen, black unscanned area, and stains that are not H&E."""
     hidden: Mask
     """Marks that seem to lie on tissue."""
+    unseen: Mask
+    """Every patch of ink, fold or blur that touches tissue or lets some show through."""
     eosin: Mask
     """Tissue that is pinker than haematoxylin and an immunostain's brown could make it."""
 
@@ -83,14 +86,26 @@ def find_regions(picture: Rgb, glass: Colour) -> Regions:
     tissue = _close(stained, 7) & (_share(stained, 7) > 0.2) & ~marks
     tissue = _large(tissue, _SMALLEST_FRAGMENT)
 
-    hidden = marks
+    hidden, seen_through = marks, np.zeros_like(marks)
     if marks.any():
         shows_texture = ~_grow(~marks, 7) & (variance > (0.06 * mean) ** 2)
+        seen_through = _large(shows_texture & (variance > (0.1 * mean) ** 2), _SMALLEST_FRAGMENT)
         across = marks & (_close(tissue, 63) | (_grow(shows_texture, 5) & _grow(tissue, 63)))
         # The thin line of ink on a core's margin hides nothing.
         hidden = _grow(~_grow(~across, 9), 9) | (marks & _close(tissue, 15))
     eosin = sum(weight * band for weight, band in zip(_EOSIN, (red, green, blue), strict=True))
-    return Regions(tissue, marks, hidden, eosin=tissue & (eosin > 0.05 * green))
+    unseen = _covers(marks | smooth, tissue, seen_through)
+    return Regions(tissue, marks, hidden, unseen, eosin=tissue & (eosin > 0.05 * green))
+
+
+def _covers(left_out: Mask, tissue: Mask, seen_through: Mask) -> Mask:
+    """Return the left-out areas that are wide enough to hide glands, and may lie on some."""
+    if not left_out.any():
+        return left_out
+    wide = _grow(~_grow(~left_out, _WIDEST_LINE), _WIDEST_LINE)
+    _, labels = cv2.connectedComponents(wide.view(np.uint8))
+    on_tissue = np.unique(labels[wide & (_grow(tissue, 9) | seen_through)])
+    return np.isin(labels, on_tissue)
 
 
 def _density_table(white: int) -> NDArray[np.float32]:

@@ -50,6 +50,8 @@ class Tissue:
     area_mm2: float
     marks_mm2: float
     hidden_mm2: float
+    unseen_mm2: float
+    """An upper bound: it includes any glass under a mark that touches tissue."""
     eosin_mm2: float
 
     @property
@@ -101,7 +103,7 @@ def find_tissue(
     cells: list[tuple[int, int]] = []
     masks: list[Mask] = []
     marks: dict[int, Mask] = {}
-    counts = np.zeros(4)
+    counts = np.zeros(5)
     for done, (top, left) in enumerate(blocks):
         listener(Progress("Finding tissue", done, len(blocks)))
         # The margin hides the seams between blocks.
@@ -115,7 +117,13 @@ def find_tissue(
         own = np.s_[top - above : top - above + block, left - before : left - before + block]
         parts = [
             _by_patch(mask, side)[own]
-            for mask in (regions.tissue, regions.marks, regions.hidden, regions.eosin)
+            for mask in (
+                regions.tissue,
+                regions.marks,
+                regions.hidden,
+                regions.unseen,
+                regions.eosin,
+            )
         ]
         counts += [np.count_nonzero(part) for part in parts]
         tissue, marked = parts[:2]

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -23,13 +24,14 @@ from napari_tsor.prostate.batch.reports import REPORTS_FOLDER, Reports
 from napari_tsor.prostate.batch.tables import CASE_COLUMNS, Tables
 from napari_tsor.prostate.batch.work import Outcome, files_of
 from napari_tsor.prostate.card import ModelCard
+from napari_tsor.prostate.findings.corrections import Corrections
 from napari_tsor.prostate.outputs import GRADES_FILE, Cells, core_rows, row
 from napari_tsor.prostate.read_ahead import THREADS
 from napari_tsor.prostate.result import SlideResult
 from napari_tsor.prostate.review.cache import remember_result
 from napari_tsor.prostate.review.cases import Listed
 from napari_tsor.slides.files import slide_name
-from napari_tsor.slides.identity import fingerprint
+from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.storage import prepare_output, remove_drafts, write_file
 from napari_tsor.tables import quoted
 
@@ -72,6 +74,10 @@ class Results:
         self._tables = Tables(folder, self._journal, overwrite=overwrite)
         self._reports = Reports(folder, self._journal, overwrite=overwrite)
         self._records = {record.name: record for record in self._journal.all(SlideRecord)}
+        self._cases = {
+            name: {column: record.row[column] for column in CASE_COLUMNS if column in record.row}
+            for name, record in self._records.items()
+        }
         self._places = {str(path): place for place, path in enumerate(paths)}
         self.standing: dict[Path, SlideRecord] = {}
         """The slides that need no grading, and where their results are."""
@@ -83,18 +89,19 @@ class Results:
     def add(self, outcome: Outcome, case: Cells) -> None:
         self._begin()
         result = outcome.result
+        case = case or self._cases.get(str(result.path), {})
         names = self._free_names(result.slide, list(outcome.files))
-        self._store(result, {**names, **case}, outcome.files)
-        if result.fingerprint and result.status != "failed":
+        self._store(result, {**names, **case}, outcome.files, self._key)
+        if result.checksum and result.status != "failed":
             # So that a worklist opens with the night's results.
-            remember_result(self._key, (result.fingerprint, ""), result)
+            remember_result(self._key, Corrections(), result)
 
     def reuse(self, path: Path, case: Cells) -> SlideResult:
         """The result that stands for a slide, under the name and path that it has now."""
         record = self.standing[path]
         result = replace(self._journal.result(record), path=path, slide=slide_name(path))
         self._begin()
-        case = case or {name: record.row[name] for name in CASE_COLUMNS if name in record.row}
+        case = case or self._cases[record.name]
         is_own = record.name == str(path)
         if has_moved := self._is_left_behind(record):
             self._journal.forget(self._records.pop(record.name))
@@ -110,7 +117,7 @@ class Results:
         files = {column: made[column] for column in lacking if column in made}
         names |= self._free_names(result.slide, [column for column in files if column not in names])
         if files or not is_own or not case.items() <= record.row.items():
-            self._store(result, {**names, **case}, files)
+            self._store(result, {**names, **case}, files, record.key)
         return result
 
     def write_reports(self, slides: Sequence[Listed], card: ModelCard, listener: Listener) -> None:
@@ -130,24 +137,35 @@ class Results:
             self._save_at = now + max(_SAVE_EVERY_S, (now - start) / _SAVING_SHARE)
 
     def _compare(self, paths: Sequence[Path], listener: Listener) -> list[SlideRecord]:
-        """Finds the results that stand, and returns those that have to go."""
+        """Fill `standing`, and return the results that this run replaces.
+
+        The result of a slide that is not named stays, unless the slide has moved or had failed.
+        """
         kept = [record for record in self._records.values() if not record.is_failure]
-        current = {record.fingerprint: record for record in kept if record.key == self._key}
-        if not self._overwrite and (other := [r for r in kept if r.key != self._key]):
-            raise self._refusal("another model, other settings or another version gave", other)
-        stage, changed = "Comparing with earlier results", []
-        contents = run_each(_content, paths if current else (), Place(THREADS), stage, listener)
+        current = {record.checksum: record for record in kept if record.key == self._key}
+        others = [record for record in kept if record.key != self._key]
+        named_others = [record for record in others if record.name in self._places]
+        if not self._overwrite and (named_others or (others and not current)):
+            cause = "another model, other settings or another version gave"
+            raise self._refusal(cause, named_others or others)
+        stage, changed, fingerprints = "Comparing with earlier results", [], set()
+        contents = run_each(_content, paths if kept else (), Place(THREADS), stage, listener)
         for path, content in zip(paths, list(contents), strict=False):
             own = self._records.get(str(path))
-            own = own if own and own.key == self._key and not own.is_failure else None
-            if own and content in (own.fingerprint, None):
-                self.standing[path] = own
-                if content is None:
+            if own and own.is_failure:
+                own = None
+            if content is None:
+                if own:
+                    self.standing[path] = own
                     listener(Notice(f"{path} cannot be read now. Its earlier result is kept."))
+                continue
+            fingerprints.add(content.fingerprint)
+            if own and own.key == self._key and own.checksum == content.checksum:
+                self.standing[path] = own
             elif own:
                 changed.append(own)
-            elif content in current:
-                self.standing[path] = current.pop(content)
+            elif content.checksum in current:
+                self.standing[path] = current.pop(content.checksum)
         if changed and not self._overwrite:
             raise self._refusal("slide files have changed since they got", changed)
         gone = {record.name for record in changed}
@@ -156,24 +174,33 @@ class Results:
             count = f"{len(self.standing):,} of {len(paths):,}"
             listener(Notice(f"Slides that keep their earlier result: {count}."))
         used = {record.name for record in self.standing.values()}
-        return [
+        outdated = changed + [
             record
             for name, record in self._records.items()
             if name not in used
-            and (self._overwrite or (record.is_failure and self._is_left_behind(record)))
+            and (record.is_failure or record.fingerprint in fingerprints)
+            and self._is_left_behind(record)
         ]
+        replaced = {record.name for record in outdated}
+        if staying := [record.row["slide"] for record in others if record.name not in replaced]:
+            listener(
+                Notice(
+                    f"{len(staying):,} results in {GRADES_FILE} stay as another model, other "
+                    f"settings or another version gave them ({quoted(staying, limit=3)}). Name "
+                    "those slides too, to grade them again."
+                )
+            )
+        return outdated
 
     def _is_left_behind(self, record: SlideRecord) -> bool:
-        if record.name in self._places:
-            return False
-        return self._overwrite or not Path(record.name).exists()
+        return record.name not in self._places and not Path(record.name).exists()
 
     def _refusal(self, cause: str, records: Sequence[SlideRecord]) -> TsorError:
         names = quoted((record.row["slide"] for record in records), limit=3)
         return TsorError(
             f"{self._folder / GRADES_FILE} already exists, and {cause} {len(records):,} of its "
             f"results ({names}). Choose another folder, or pass --overwrite to redo what has "
-            "changed."
+            "changed; the results of other slides stay."
         )
 
     def _begin(self) -> None:
@@ -189,10 +216,16 @@ class Results:
                 self._taken.discard(name.casefold())
             self._journal.forget(self._records.pop(record.name))
 
-    def _store(self, result: SlideResult, cells: Cells, files: Mapping[str, bytes]) -> None:
+    def _store(
+        self, result: SlideResult, cells: Cells, files: Mapping[str, bytes], key: str
+    ) -> None:
         cells = row(result) | cells
         record = SlideRecord(
-            name=str(result.path), key=self._key, row=cells, cores=core_rows(result)
+            name=str(result.path),
+            key=key,
+            checksum=result.checksum,
+            row=cells,
+            cores=core_rows(result),
         )
         self._journal.save(record, result)
         self._records[record.name] = record
@@ -216,8 +249,7 @@ class Results:
         return {}
 
     def _is_taken(self, name: str) -> bool:
-        is_foreign = not self._overwrite and (self._folder / name).exists()
-        return is_foreign or name.casefold() in self._taken
+        return name.casefold() in self._taken or (self._folder / name).exists()
 
 
 def _names(record: SlideRecord) -> dict[str, str]:
@@ -235,8 +267,13 @@ def _files(record: SlideRecord) -> list[str]:
     return list(_names(record).values())
 
 
-def _content(path: Path, listener: Listener) -> str | None:
+class _Content(NamedTuple):
+    fingerprint: str
+    checksum: str
+
+
+def _content(path: Path, listener: Listener) -> _Content | None:
     try:
-        return fingerprint(path)
+        return _Content(fingerprint(path), checksum(path))
     except (OSError, SlideError):
         return None

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -19,7 +20,7 @@ JOURNAL_FOLDER = ".batch"
 
 
 class _Record(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     name: Any
     """What it is a record of. Not `str`, which refuses a file name that is not valid Unicode."""
 
@@ -29,6 +30,8 @@ class SlideRecord(_Record):
 
     key: str
     """Of the model, the settings and the code."""
+    checksum: str | None = None
+    """Of the slide's files. Format 1 has none, so its results are shown but not used again."""
     row: dict[str, Any]
     cores: list[dict[str, Any]]
 
@@ -69,7 +72,7 @@ class Journal:
             with suppress(ValueError, KeyError, TypeError):
                 header, checksum, result = file.read_bytes().split(b"\n", 2)
                 fields = json.loads(header)
-                if (version := fields["format_version"]) > 1:
+                if (version := fields["format_version"]) > 2:
                     raise TsorError(
                         f"The results in {self.folder.parent} come from a newer napari-tsor "
                         f"(format {version}). Upgrade, or choose another folder."
@@ -78,7 +81,8 @@ class Journal:
                     yield kind.model_validate(fields)
 
     def result(self, record: SlideRecord) -> SlideResult:
-        return codec.decode(self._file(record).read_bytes().split(b"\n", 2)[2])
+        result = codec.decode(self._file(record).read_bytes().split(b"\n", 2)[2])
+        return replace(result, checksum=record.checksum)
 
     def save(self, record: _Record, result: SlideResult | None = None) -> None:
         header = json.dumps(dict(record), sort_keys=True).encode()

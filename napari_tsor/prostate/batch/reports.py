@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence, Set
 from pathlib import Path
 
-from napari_tsor.errors import TsorError
+from napari_tsor.errors import TsorError, slide_fault
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.batch.journal import Journal, ReportRecord, SlideRecord
 from napari_tsor.prostate.card import ModelCard
@@ -47,6 +47,7 @@ class Reports:
             self._refuse_if_any([*strangers, *(record.name for record in outdated)])
         for record in outdated:
             self._remove(record)
+        failures = {}
         for done, (stem, own) in enumerate(zip(wanted, cases.values(), strict=True)):
             if stem not in self._records:
                 self._delete_files(stem)  # or a kill would leave them passing for the new ones
@@ -57,7 +58,15 @@ class Reports:
             listener(Progress("Writing case reports", done, len(cases)))
             results = (self._journal.result(stored(slide.path)) for slide in own)
             reported = list(map(writing.ReportedSlide, own, results))
-            writing.write_case_report(self._folder, stem, reported, card)
+            try:
+                writing.write_case_report(self._folder, stem, reported, card)
+            except Exception as error:
+                failures[stem] = slide_fault(error)
+        if failures:
+            raise TsorError(
+                f"The slides are graded, but there is no report for {quoted(failures, limit=3)}. "
+                f"{next(iter(failures.values()))}"
+            )
 
     def remove(self, slides: Set[str]) -> None:
         """The reports on these slides, which would outlast the results that they state."""
@@ -92,6 +101,6 @@ def _record(
     for slide in slides:
         graded = stored(slide.path)
         listed = (slide.name, slide.case, slide.site, slide.block, slide.patient)
-        facts.append((*listed, graded.key, graded.fingerprint, graded.row["status"]))
+        facts.append((*listed, graded.key, graded.checksum, graded.row["status"]))
     signature = hashlib.sha256(ascii(facts).encode()).hexdigest()
     return ReportRecord(name=stem, slides=[str(one.path) for one in slides], signature=signature)

@@ -3,12 +3,11 @@
 import io
 import threading
 from collections.abc import Generator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_tsor.errors import ModelError, SlideError
+from napari_tsor.errors import ModelError, passing_over_slide_faults, slide_fault
 from napari_tsor.parallel import run_each
 from napari_tsor.progress import Listener
 from napari_tsor.prostate.augment import PLAIN, View
@@ -77,7 +76,7 @@ def failure(path: Path, card: ModelCard, reason: str) -> SlideResult:
 def files_of(result: SlideResult) -> dict[str, bytes]:
     files = {"annotations": geojson(result)} if result.findings else {}
     if result.attention is not None:
-        with suppress(SlideError):  # the slide has gone since; its grade still stands
+        with passing_over_slide_faults():  # its grade stands without a picture
             draw_heatmap(result).save(picture := io.BytesIO(), "JPEG", quality=90)
             files["heatmap"] = picture.getvalue()
     return files
@@ -91,8 +90,12 @@ class _Work:
     _grader: "Grader | None" = None
 
     def __call__(self, request: Request, listener: Listener) -> Outcome:
-        result = self.grader(listener).grade(request.path, self.settings, listener, request.view)
-        return Outcome(result, files_of(result) if request.with_files else {})
+        grader = self.grader(listener)
+        try:
+            result = grader.grade(request.path, self.settings, listener, request.view)
+            return Outcome(result, files_of(result) if request.with_files else {})
+        except Exception as error:
+            return Outcome(failure(request.path, grader.card, slide_fault(error)))
 
     def grader(self, listener: Listener) -> "Grader":
         # A run that only hands out work, or has none left, need not load a runtime.

@@ -30,18 +30,25 @@ _METHOD = (
 )
 
 
+def figure_files(models: int) -> list[str]:
+    """Return the name of every figure that a report on this many models can have."""
+    names = ["roc", "calibration", "radar"]
+    for number in range(1, models + 1):
+        names += [f"confusion-{number}", f"attention-{number}"]
+    return [f"figures/{name}.png" for name in names]
+
+
 def write_report(
+    draft: Path,
     out: Path,
     evaluation: Evaluation,
     predictions: Mapping[str, Predictions],
     overlaps: Mapping[str, Mapping[str, Overlap]],
 ) -> None:
-    for earlier in (out / "figures").glob("*.png"):  # of the evaluation that this one replaces
-        if earlier.stem.split("-")[0] in ("roc", "calibration", "radar", "confusion", "attention"):
-            earlier.unlink()
+    """Write the page and its figures into `draft`, whose files will move to `out`."""
 
     def picture(name: str, caption: str, draw: Draw) -> tuple[str, bytes]:
-        write_file(out / "figures" / f"{name}.png", content := render(draw))
+        write_file(draft / "figures" / f"{name}.png", content := render(draw))
         return caption, content
 
     models = evaluation.models
@@ -81,7 +88,7 @@ def write_report(
             draw = partial(figures.attended_patches, overlaps=shown)
             sections.append(_attention(model, picture(f"attention-{number}", caption, draw)))
         sections.append(_worst_errors(model, out))
-    write_page(out / REPORT_FILE, "Evaluation of prostate grading", sections)
+    write_page(draft / REPORT_FILE, "Evaluation of prostate grading", sections)
 
 
 def _warnings(evaluation: Evaluation) -> list[str]:

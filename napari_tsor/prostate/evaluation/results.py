@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from napari_tsor.errors import TsorError
 from napari_tsor.storage import read_versioned
 
+JOB_NAME = "evaluation"
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
 METRIC_NAMES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_tsor.errors import SlideError, TsorError
+from napari_tsor.errors import TsorError, slide_fault
 from napari_tsor.progress import Listener, Notice, Progress, ignore
 from napari_tsor.prostate import outputs
 from napari_tsor.prostate.augment import PLAIN, Restained
@@ -16,8 +16,9 @@ from napari_tsor.prostate.card import ModelCard, check_files, model_folder
 from napari_tsor.prostate.cohort import Case, Cohort, load_cohort
 from napari_tsor.prostate.config import EvaluateConfig
 from napari_tsor.prostate.evaluation import masks, metrics
-from napari_tsor.prostate.evaluation.report import write_report
+from napari_tsor.prostate.evaluation.report import figure_files, write_report
 from napari_tsor.prostate.evaluation.results import (
+    JOB_NAME,
     METRICS_FILE,
     REPORT_FILE,
     Evaluation,
@@ -28,7 +29,7 @@ from napari_tsor.prostate.labels import id_key
 from napari_tsor.prostate.result import SlideResult
 from napari_tsor.prostate.sections import near_duplicates
 from napari_tsor.prostate.splits import with_groups
-from napari_tsor.storage import prepare_output, write_file
+from napari_tsor.storage import prepare_output, replacing_files, write_file
 from napari_tsor.tables import write_csv
 
 PREDICTIONS_FILE = "predictions.csv"
@@ -63,7 +64,7 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
     cases = with_groups(cohort.cases, near_duplicates(cohort.cases, listener))
     tests = [case for case in cases if case.split == "test"]
     unseen = _unseen(tests or cases, cases, cohort, cards)
-    for name in (METRICS_FILE, REPORT_FILE, PREDICTIONS_FILE):
+    for name in (METRICS_FILE, REPORT_FILE, PREDICTIONS_FILE, *figure_files(len(cards))):
         prepare_output(config.out / name, overwrite=config.overwrite)
 
     mask_files = masks.find_masks(cohort.folder)
@@ -73,10 +74,12 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
         one = _Graded(card.name + f" ({number})" * is_shared, model_folder(model), card, {}, {})
         _grade(one, unseen, mask_files, config, listener)
         graded.append(one)
-    _write_predictions(config.out / PREDICTIONS_FILE, graded)
     # Models are compared on the same slides, or refusing the hard ones would raise a score.
     scored = [case for case in unseen if all(one.results[case].isup is not None for one in graded)]
     if not scored:
+        # The table gives each slide's reason, but must not stand beside an earlier report.
+        if not (config.out / METRICS_FILE).exists():
+            _write_predictions(config.out / PREDICTIONS_FILE, graded)
         reasons = Counter(
             r.reason for one in graded for r in one.results.values() if r.isup is None
         )
@@ -96,8 +99,11 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
         models=[_scores(one, scored, config.mpp) for one in graded],
     )
     predictions = {one.name: one.predictions(scored) for one in graded}
-    write_report(config.out, evaluation, predictions, {one.name: one.overlaps for one in graded})
-    write_file(config.out / METRICS_FILE, evaluation.model_dump_json(indent=2).encode())
+    overlaps = {one.name: one.overlaps for one in graded}
+    with replacing_files(config.out, JOB_NAME, overwrite=config.overwrite) as draft:
+        _write_predictions(draft / PREDICTIONS_FILE, graded)
+        write_report(draft, config.out, evaluation, predictions, overlaps)
+        write_file(draft / METRICS_FILE, evaluation.model_dump_json(indent=2).encode())
     return evaluation
 
 
@@ -146,8 +152,8 @@ def _grade(
             ):
                 few = len(graded.overlaps) < _PICTURES_KEPT
                 graded.overlaps[case.name] = found if few else replace(found, examples=[])
-        except SlideError as error:
-            listener(Notice(f"The mask of {case.name} is not used: {error}"))
+        except Exception as error:
+            listener(Notice(f"The mask of {case.name} is not used: {slide_fault(error)}"))
 
 
 def _write_predictions(file: Path, graded: Sequence[_Graded]) -> None:

@@ -10,8 +10,6 @@ from napari_tsor.prostate.card import EncoderCard
 from napari_tsor.prostate.patch_cache import Cut
 from napari_tsor.prostate.recipes import Module, ModuleSettings
 
-JOB_FILE = "job.json"
-
 
 class TrainingSlide(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")

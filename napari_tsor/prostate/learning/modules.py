@@ -12,12 +12,12 @@ from napari_tsor.progress import Listener, ignore
 from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE
 from napari_tsor.prostate.learning.bag_tasks import GradeTask, PatternTask
 from napari_tsor.prostate.learning.checkpoint import save_tensors
-from napari_tsor.prostate.learning.job import JOB_FILE, ModuleJob
+from napari_tsor.prostate.learning.job import ModuleJob
 from napari_tsor.prostate.learning.loop import Trainer
 from napari_tsor.prostate.learning.pretraining import PretrainingTask
 from napari_tsor.prostate.learning.task import Task
 from napari_tsor.prostate.learning.team import Team, join_team
-from napari_tsor.prostate.records import ModuleRecord, module_folder, read_record
+from napari_tsor.prostate.records import JOB_FILE, ModuleRecord, module_folder, read_record
 from napari_tsor.storage import read_versioned, write_file
 
 _TASKS: dict[int, Callable[[ModuleJob, Team], Task]] = {

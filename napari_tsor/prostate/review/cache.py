@@ -5,7 +5,6 @@ Nothing in it is a pathologist's work, so a fault in it reads as an empty cache.
 
 import os
 import sqlite3
-import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -20,31 +19,23 @@ from napari_tsor.prostate.review.records import Answer, key_of
 from napari_tsor.storage import cache_dir
 
 Variant = tuple[str, str]
-"""A slide's fingerprint, and a digest of its corrections."""
+"""A slide's checksum, and a digest of its corrections."""
 
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = """
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp, fingerprint);
     CREATE TABLE IF NOT EXISTS results (
-        key, fingerprint, corrections, answer, result, PRIMARY KEY (key, fingerprint, corrections)
+        key, checksum, corrections, fingerprint, answer, result,
+        PRIMARY KEY (key, checksum, corrections)
     );
-    CREATE INDEX IF NOT EXISTS answers ON results (key, fingerprint, corrections, answer);
+    CREATE INDEX IF NOT EXISTS answers ON results (key, checksum, corrections, answer);
+    CREATE INDEX IF NOT EXISTS slides ON results (fingerprint);
 """
 
 
-def variant(fingerprint: str, corrections: Corrections) -> Variant:
-    return fingerprint, key_of(corrections)
-
-
-def stamp_of(path: Path) -> str:
-    """It changes when the file does, or an entry of the folder that holds the slide's pixels."""
-    stats = [path.stat()]
-    if stat.S_ISDIR(stats[0].st_mode):
-        stats += (entry.stat() for entry in path.iterdir())
-    elif path.suffix.lower() == ".mrxs":
-        stats += (entry.stat() for entry in path.with_suffix("").glob("*"))
-    return str(sum(one.st_size + one.st_mtime_ns + one.st_ctime_ns for one in stats))
+def variant(checksum: str, corrections: Corrections) -> Variant:
+    return checksum, key_of(corrections)
 
 
 def known_files(first: str, last: str) -> dict[str, tuple[str, str]]:
@@ -60,29 +51,37 @@ def remember_files(files: Iterable[tuple[Path, str, str]]) -> None:
         database.executemany("REPLACE INTO files VALUES (?, ?, ?)", rows)
 
 
+def graded_fingerprints() -> set[str]:
+    """Return the fingerprints of the slides that have a result, from any model."""
+    return {row[0] for row in _select("SELECT DISTINCT fingerprint FROM results", [])}
+
+
 def known_answers(key: str) -> dict[Variant, Answer]:
-    query = "SELECT fingerprint, corrections, answer FROM results WHERE key = ?"
+    query = "SELECT checksum, corrections, answer FROM results WHERE key = ?"
     with suppress(ValidationError):
         return {row[:2]: Answer.model_validate_json(row[2]) for row in _select(query, [key])}
     return {}
 
 
 def known_result(key: str, which: Variant) -> SlideResult | None:
-    query = "SELECT result FROM results WHERE key = ? AND fingerprint = ? AND corrections = ?"
+    query = "SELECT result FROM results WHERE key = ? AND checksum = ? AND corrections = ?"
     with suppress(StoredResultError):
         return next((decode(row[0]) for row in _select(query, [key, *which])), None)
     return None
 
 
-def remember_result(key: str, which: Variant, result: SlideResult) -> bool:
-    """Whether it was kept. A corrected one displaces that under earlier corrections."""
-    row = [key, *which, Answer.given(result, key).model_dump_json(), encode(result)]
+def remember_result(key: str, corrections: Corrections, result: SlideResult) -> bool:
+    """Store a result in place of any under earlier corrections, and return whether that worked."""
+    assert result.checksum
+    which = variant(result.checksum, corrections)
+    answer = Answer.given(result, key).model_dump_json()
+    row = [key, *which, result.fingerprint, answer, encode(result)]
     with suppress(sqlite3.Error, OSError):
         with _opened() as database:
-            query = "DELETE FROM results WHERE key = ? AND fingerprint = ? AND corrections != ''"
+            query = "DELETE FROM results WHERE key = ? AND checksum = ? AND corrections != ''"
             if which[1]:
                 database.execute(query, row[:2])
-            database.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?)", row)
+            database.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", row)
         return True
     return False
 

@@ -1,6 +1,7 @@
 """A folder or table of slides, with each one's answer from the model and its reviews."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -17,7 +18,7 @@ from napari_tsor.prostate.review.cases import Listed, list_cases
 from napari_tsor.prostate.review.records import Answer, Reviews
 from napari_tsor.prostate.review.store import ReviewStore
 from napari_tsor.slides.files import slide_name
-from napari_tsor.slides.identity import fingerprint
+from napari_tsor.slides.identity import checksum, fingerprint, stamp
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +27,8 @@ class Entry:
     stamp: str = ""
     fingerprint: str | None = None
     """None until the file has been read."""
+    checksum: str = ""
+    """Empty while the slide has no result, since it takes reading the whole file."""
     missing: str = ""
     """Why the file cannot be read."""
     failure: str = ""
@@ -73,6 +76,7 @@ class Worklist:
         self.grading = grading
         self.entries = [Entry(slide, missing=slide.problem) for slide in cases.slides]
         self._known_files: dict[str, tuple[str, str]] = {}
+        self._graded: set[str] = set()
 
     def load(self) -> Self:
         self.store.refresh()
@@ -80,6 +84,7 @@ class Worklist:
             self.grading.load_answers()
         names = [str(entry.listed.path) for entry in self.entries]
         self._known_files = cache.known_files(min(names), max(names))
+        self._graded = cache.graded_fingerprints()
         return self
 
     def identify(self, entries: Iterable[Entry]) -> None:
@@ -90,11 +95,13 @@ class Worklist:
                 continue
             path = entry.listed.path
             try:
-                if (stamp := cache.stamp_of(path)) != entry.stamp:
-                    known_stamp, identity = self._known_files.get(str(path), ("", ""))
-                    if stamp != known_stamp:
-                        found.append((path, stamp, identity := fingerprint(path)))
-                    entry.fingerprint, entry.stamp, entry.failure = identity, stamp, ""
+                if (state := stamp(path)) != entry.stamp:
+                    known_state, identity = self._known_files.get(str(path), ("", ""))
+                    if state != known_state:
+                        identity = fingerprint(path)
+                        found.append((path, state, identity))
+                    entry.checksum = checksum(path) if identity in self._graded else ""
+                    entry.fingerprint, entry.stamp, entry.failure = identity, state, ""
                 entry.missing = ""
             except OSError as error:
                 entry.missing = f"Cannot open {path}: {error.strerror or error}."
@@ -114,7 +121,7 @@ class Worklist:
         return self.grading.answers.get(self.variant(entry))
 
     def variant(self, entry: Entry) -> cache.Variant:
-        return entry.fingerprint or "", self.reviews(entry).corrections_key
+        return entry.checksum, self.reviews(entry).corrections_key
 
     def result(self, entry: Entry) -> SlideResult | None:
         """As it was kept. The slide may have had another name or folder then."""
@@ -127,16 +134,21 @@ class Worklist:
             if plain and not needs_regrading(plain, corrections):
                 kept = corrected(plain, corrections)
         path = entry.listed.path
-        return replace(kept, path=path, slide=slide_name(path)) if kept else None
+        if kept is None:
+            return None
+        return replace(kept, path=path, slide=slide_name(path), checksum=entry.checksum)
 
     def take(self, entry: Entry, result: SlideResult, corrections: Corrections) -> None:
         """List a result from the present model."""
         assert self.grading is not None
         self.identify([entry])
+        with suppress(OSError):  # it has gone, and `identify` has said so
+            entry.checksum = entry.checksum or checksum(entry.listed.path)
         if result.status == "failed":
             entry.failure = result.reason
-        elif result.fingerprint != entry.fingerprint or result.fingerprint is None:
+        elif result.checksum != entry.checksum:
             entry.failure = "The file changed while it was being graded."
         else:
-            which = cache.variant(result.fingerprint, corrections)
+            self._graded.add(entry.fingerprint or "")
+            which = cache.variant(entry.checksum, corrections)
             self.grading.answers[which] = Answer.given(result, self.grading.key)

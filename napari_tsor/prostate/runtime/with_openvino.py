@@ -19,7 +19,7 @@ from napari_tsor.prostate.trimming import CELLS, SHAPES
 from napari_tsor.slides.source import Rgb
 from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import MASK_SIDE
-from napari_tsor.storage import atomic, cache_dir, sha256_of
+from napari_tsor.storage import cache_dir, replacing_files, sha256_of
 
 # Importing openvino reports a usage event, unless it finds its telemetry package missing.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
@@ -28,6 +28,26 @@ import openvino  # noqa: E402
 _GRAPH_VERSION = 2  # raise it when network.py changes what is computed
 # Left to itself OpenVINO picks bf16, which moves probabilities by more than the 0.02 allowed.
 _FP32 = {"INFERENCE_PRECISION_HINT": "f32"}
+
+
+def _warm_up() -> None:
+    """Make each kind of OpenVINO call once, on a toy network, before any threads can.
+
+    Its bindings fill C++ statics at first use, and let go of the GIL while they do. A second
+    thread then waits for the static while it holds the GIL, and both wait for ever.
+    """
+    source = openvino.op.Parameter(openvino.Type.f32, openvino.PartialShape([-1]))
+    toy = openvino.Model([source.output(0)], [source]).clone()
+    toy.reshape({0: [1]})
+    request = openvino.Core().compile_model(toy, "CPU", _FP32).create_infer_request()
+    request.get_input_tensor(0).data[0] = 0
+    request.start_async()
+    request.wait()
+    request.get_output_tensor(0).data.copy()
+    request.infer([np.zeros(1, np.float32)])
+
+
+_warm_up()  # at import, which Python lets only one thread do
 
 
 class ConversionError(Exception):
@@ -139,8 +159,7 @@ def _cached(identity: str, convert: Callable[[], Any]) -> Any:
         return graph
     graph = convert()
     # A full or read-only cache costs time at the next start, and nothing else.
-    with suppress(OSError, RuntimeError), atomic(folder) as draft:
-        draft.mkdir()
+    with suppress(OSError, RuntimeError), replacing_files(folder, "network") as draft:
         openvino.save_model(graph, draft / "network.xml", compress_to_fp16=False)
         (draft / "sha256").write_text(_checksums(draft))
     # Saving changes the last digits, and a first run should match the later ones.

@@ -19,7 +19,7 @@ from qtpy.QtWidgets import (
 
 from napari_tsor.prostate.findings.corrections import LONGEST_CORE_MM, Corrections, Length, Repeat
 from napari_tsor.prostate.findings.found import Core, Findings
-from napari_tsor.prostate.findings.statement import CORE_HEADINGS, HOW_MEASURED, Statement
+from napari_tsor.prostate.findings.statement import CORE_HEADINGS, HOW_MEASURED, Ruling, Statement
 
 _HEADINGS = ("Core", "Length\nmm", "Tumour\nmm", "Share\n%", "P4\n%", "P5\n%", "Gleason", "GG")
 _WIDTHS = (12, 14, 15, 12, 11, 11, 17, 8)  # percent
@@ -35,6 +35,7 @@ class CoreTable(QTableWidget):
     def __init__(self) -> None:
         super().__init__(0, len(_HEADINGS))
         self._findings: Findings | None = None
+        self._ruling: Ruling | None = None
         self.setHorizontalHeaderLabels(_HEADINGS)
         for place, heading in enumerate(CORE_HEADINGS):
             self.horizontalHeaderItem(place).setToolTip(f"{heading}. {HOW_MEASURED}")
@@ -75,10 +76,10 @@ class CoreTable(QTableWidget):
         self.addActions(self.menu.actions())
 
     def show_cores(self, findings: Findings, said: Statement) -> None:
-        if findings is self._findings:
+        if findings is self._findings and said.ruling == self._ruling:
             return
         self.clearSelection()
-        self._findings = findings
+        self._findings, self._ruling = findings, said.ruling
         self.setRowCount(len(said.cores))
         for place, core in enumerate(said.cores):
             cells = [cell.removesuffix(" mm").removesuffix("%") for cell in core.cells]

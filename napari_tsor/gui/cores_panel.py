@@ -12,7 +12,7 @@ from napari_tsor.gui.result_panel import STATUS_STYLES
 from napari_tsor.prostate.findings.found import Core
 from napari_tsor.prostate.findings.pattern_map import MAP_OPACITY
 from napari_tsor.prostate.findings.pictures import colour_on_tissue
-from napari_tsor.prostate.findings.statement import Statement, describe_region, statement
+from napari_tsor.prostate.findings.statement import Ruling, Statement, describe_region, statement
 from napari_tsor.prostate.gleason import PATTERNS, pattern_name
 from napari_tsor.prostate.result import SlideResult
 
@@ -59,13 +59,14 @@ class CoresPanel(QWidget):
         fill(self, QVBoxLayout(), parts)
         self.layout().addStretch(1)
 
-    def show_result(self, result: SlideResult | None) -> None:
+    def show_result(self, result: SlideResult | None, ruling: Ruling | None = None) -> None:
         findings = result.findings if result else None
-        self.tour.show_foci(findings.foci if findings else ())
+        said = statement(result, ruling) if result else Statement("")
+        self.tour.show_foci(findings.foci if findings else (), with_patterns=said.has_patterns)
         self._key.setEnabled(findings is not None)
         if result is None or findings is None:
             return
-        self._said = said = statement(result)
+        self._said = said
         self.table.show_cores(findings, said)
         corrections = findings.corrections.describe()
         self.extent.say(said.extent + f" Corrected: {corrections}." * bool(corrections))
@@ -80,7 +81,8 @@ class CoresPanel(QWidget):
 
     def _on_cores_chosen(self, cores: list[Core]) -> None:
         """A lone core's remarks, or the selected one's."""
-        shown = [one for one in self._said.cores if one.core in cores or len(self._said.cores) == 1]
+        numbers, listed = {core.number for core in cores}, self._said.cores
+        shown = [one for one in listed if one.core.number in numbers or len(listed) == 1]
         starred = any(one.core.discontinuous for one in self._said.cores)
         footnote = "* Discontinuous. Click the row for its span." * starred
         self.remarks.say(shown[0].remark if len(shown) == 1 else footnote)

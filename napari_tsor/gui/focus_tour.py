@@ -17,6 +17,7 @@ class FocusTour(QWidget):
         self._overlays = overlays
         self._foci: tuple[Focus, ...] = ()
         self._at: int | None = None
+        self._with_patterns = True
         self.previous, self.next = QPushButton("Previous"), QPushButton("Next focus")
         self.text = Text()
         self._keys = []
@@ -28,18 +29,19 @@ class FocusTour(QWidget):
         fill(self, QHBoxLayout(), (self.previous, self.next, self.text))
         self.layout().setStretchFactor(self.text, 1)
 
-    def show_foci(self, foci: tuple[Focus, ...]) -> None:
+    def show_foci(self, foci: tuple[Focus, ...], *, with_patterns: bool = True) -> None:
         for part in (self.previous, self.next, *self._keys):
             part.setEnabled(bool(foci))
-        if foci != self._foci or self._at is None:
-            self._foci, self._at = foci, None
+        if (foci, with_patterns) != (self._foci, self._with_patterns) or self._at is None:
+            self._foci, self._with_patterns, self._at = foci, with_patterns, None
             self.text.say(f"{len(foci)} to look at" if foci else "Nothing suspicious")
 
     def move_by(self, step: int) -> None:
         start = min(0, step) if self._at is None else self._at + step
         self._at = start % len(self._foci)
         focus = self._foci[self._at]
-        self.text.say(f"{self._at + 1} of {len(self._foci)}: {describe_focus(focus)}")
+        what = describe_focus(focus, with_pattern=self._with_patterns)
+        self.text.say(f"{self._at + 1} of {len(self._foci)}: {what}")
         left, top, right, bottom = focus.bounds
         side = max(right - left, bottom - top, _NARROWEST_UM)
         x, y = focus.centre if side > _WIDEST_UM else ((left + right) / 2, (top + bottom) / 2)

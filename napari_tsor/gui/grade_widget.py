@@ -1,6 +1,7 @@
 """The "Grade biopsy" dock widget."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,10 @@ from napari_tsor.progress import Progress
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.conclusion import corrected, needs_regrading
 from napari_tsor.prostate.findings.corrections import Corrections, Line, Ring
-from napari_tsor.prostate.findings.statement import statement
+from napari_tsor.prostate.findings.statement import Ruling, statement
+from napari_tsor.prostate.result import SlideResult
+from napari_tsor.prostate.review.exposure import Exposures
+from napari_tsor.prostate.review.store import reviews_of
 
 if TYPE_CHECKING:
     import napari
@@ -41,10 +45,16 @@ _CORRECTIONS = "tsor_corrections"  # in a slide layer's metadata: each state, th
 class GradeWidget(Dock):
     result_changed = Signal(object)
     """A `Graded`, after grading and after each correction; not after `present`."""
+    map_changed = Signal(object)
+    """The layer of the map in view, or None."""
 
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
-        self._overlays = Overlays(napari_viewer)
+        self._overlays = Overlays(napari_viewer, self._on_map_restyled)
+        self.reviewer: str | None = None
+        """Who is looking, while a worklist says so."""
+        self._exposures = Exposures()
+        self._rulings: dict[str | None, Ruling | None] = {}
         self._is_blind = False
         self._on_result: Callable[[Graded], None] = self._on_graded
         self.drawing = Drawing(napari_viewer)
@@ -121,6 +131,11 @@ class GradeWidget(Dock):
         return self._overlays.get(self.slide.layer)
 
     @property
+    def map_in_view(self) -> Any:
+        """The layer of the pattern map or the heatmap, or None if neither is shown."""
+        return self._overlays.in_view()
+
+    @property
     def corrections(self) -> Corrections:
         """Of the slide in view. They outlast regrading and a change of model."""
         return self._history[-1]
@@ -144,6 +159,12 @@ class GradeWidget(Dock):
         """Take the result away. `corrections` are those that the next grading is to apply."""
         self._forget(self.corrections if corrections is None else corrections)
         self._refresh()
+
+    def set_ruling(self, fingerprint: str | None, ruling: Ruling | None) -> None:
+        """Show the reviewers' decision on a slide in place of the model's score."""
+        before, self._rulings[fingerprint] = self._rulings.get(fingerprint), ruling
+        if ruling != before and self.graded and self.graded.result.fingerprint == fingerprint:
+            self._refresh(self.problem.text(), draw=False)
 
     def set_blind(self, is_blind: bool) -> None:
         """While blind, nothing of the model's answer is shown, and nothing can be graded."""
@@ -301,7 +322,21 @@ class GradeWidget(Dock):
     def _on_finished(self, graded: Graded) -> None:
         self._on_result(graded)
 
+    def _look_up_ruling(self, result: SlideResult) -> None:
+        if result.fingerprint:
+            with suppress(TsorError):  # the Worklist says what is wrong with a review file
+                self._rulings[result.fingerprint] = reviews_of(
+                    result.path, result.fingerprint
+                ).ruling
+
+    def _on_map_restyled(self) -> None:
+        # Each map's legend is on its tab, so the tab follows the layer.
+        if kind := self._overlays.switched_on():
+            self.tabs.setCurrentWidget(self.attention if kind == "Attention" else self.cores)
+        self.map_changed.emit(self.map_in_view)
+
     def _on_graded(self, graded: Graded) -> None:
+        self._look_up_ruling(graded.result)
         self._overlays.add(self.slide.layer, graded)
         self._refresh()
         self.result_changed.emit(graded)
@@ -368,12 +403,16 @@ class GradeWidget(Dock):
         if draw:
             slide = self.slide.layer if graded else None
             self._overlays.show(slide, "Attention" if of_attention else "Pattern map")
-        self.cores.show_result(result)
+        ruling = self._rulings.get(result.fingerprint) if result else None
+        self.map_changed.emit(self.map_in_view)
+        self.cores.show_result(result, ruling)
         self.cores.table.undo.setEnabled(len(self._history) > 1)
         self.attention.clear()
         if graded:
+            if graded.result.status != "failed":
+                self._exposures.add([graded.result.fingerprint], self.reviewer)
             self.model.show_card(graded.card)
-            self.result.show_result(graded)
+            self.result.show_result(graded, ruling)
             if of_attention and (heatmap := self._overlays.layer("Attention")) is not None:
                 self.attention.show_attention(graded, heatmap)
 

@@ -1,5 +1,6 @@
 """The results of a window's slides, and the layers that show them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,6 +25,19 @@ _BLANK = {
 _MOVES = ("scale", "translate", "rotate", "shear", "affine")
 
 
+def _pattern_layer(labels: Any) -> Labels:
+    """Return a layer that keeps the legend's colours, which a button of napari's would shuffle."""
+    # napari compiles code for seconds when it first meets a direct colormap.
+    layer = Labels(labels, colormap=CyclicLabelColormap(palette() / 255), opacity=MAP_OPACITY)
+    layer.events.colormap.connect(_restore_colours, position="last")
+    return layer
+
+
+def _restore_colours(event: Any) -> None:
+    if not np.array_equal(np.rint(255 * event.source.colormap.colors), palette()):
+        event.source.colormap = CyclicLabelColormap(palette() / 255)
+
+
 @dataclass
 class _Drawn:
     layer: Layer
@@ -37,8 +51,10 @@ class Overlays:
     so each kind has one, which is added when first shown and then serves every slide.
     """
 
-    def __init__(self, viewer: Any) -> None:
-        self._viewer = viewer
+    def __init__(self, viewer: Any, on_restyled: Callable[[], object] = lambda: None) -> None:
+        """`on_restyled` is called when a map is hidden, shown or recoloured from outside."""
+        self._viewer, self._on_restyled = viewer, on_restyled
+        self._is_arranging = False
         self._of_slide: dict[Layer, Graded] = {}
         self._drawn: dict[Kind, _Drawn] = {}
         self._slide: Layer | None = None
@@ -84,8 +100,33 @@ class Overlays:
         is_shown = drawn and drawn.result and drawn.layer in self._viewer.layers
         return drawn.layer if drawn and is_shown else None
 
+    def in_view(self) -> Layer | None:
+        """Return the layer of the map that lies over the slide now."""
+        layer = self.layer(self._kind)
+        return layer if layer is not None and layer.visible else None
+
+    def switched_on(self) -> Kind | None:
+        """Return the other kind of map, if the user has switched it on in napari's layer list."""
+        others = (
+            kind
+            for kind, drawn in self._drawn.items()
+            if kind != self._kind and drawn.layer.visible
+        )
+        return next(others, None)
+
     def show(self, slide: Layer | None, kind: Kind) -> None:
         """Show this map of the slide's result, if it has one, and leave none of another result."""
+        self._is_arranging = True
+        try:
+            self._arrange(slide, kind)
+        finally:
+            self._is_arranging = False
+
+    def _on_layer_changed(self) -> None:
+        if not self._is_arranging:
+            self._on_restyled()
+
+    def _arrange(self, slide: Layer | None, kind: Kind) -> None:
         self._slide, self._kind, graded = slide, kind, self.get(slide)
         result = graded.result if graded else None
         for other, drawn in self._drawn.items():
@@ -124,15 +165,15 @@ class Overlays:
         else:
             assert result.findings is not None
             labels, mpp, margin = annotated_map(result.findings)
-            # napari compiles code for seconds when it first meets a direct colormap.
-            colours = CyclicLabelColormap(palette() / 255)
-            layer = layer or Labels(labels, colormap=colours, opacity=MAP_OPACITY)
+            layer = layer or _pattern_layer(labels)
             layer.data, layer.editable = labels, False
         layers.set_pixel_size(layer, PixelSize(mpp, mpp))
         layer.translate = layer.translate - margin * mpp
         layer.units = slide.units[-2:]
         layer.name = f"{kind}{' (synthetic)' * result.synthetic}: {result.slide}"
         self._drawn[kind] = _Drawn(layer, result)
+        for event in (layer.events.visible, layer.events.colormap):
+            event.connect(self._on_layer_changed)
         return layer
 
     def show_only(self, slide: Layer) -> None:

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QVBoxLayout, QWidg
 
 from napari_tsor.gui.parts import CAUTION, GOOD, STOP, Text, fill, row
 from napari_tsor.jobs.display import Graded
-from napari_tsor.prostate.findings.statement import statement
+from napari_tsor.prostate.findings.statement import Ruling, statement
 from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.prostate.result import percent
 
@@ -43,23 +43,25 @@ class ResultPanel(QWidget):
         parts = (top, self.cancer, self.reason, self.notes)
         fill(self, QVBoxLayout(), parts)
 
-    def show_result(self, graded: Graded) -> None:
-        result, said = graded.result, statement(graded.result)
-        isup = "" if said.isup is None else f" (ISUP {said.isup})"
+    def show_result(self, graded: Graded, ruling: Ruling | None = None) -> None:
+        result, said = graded.result, statement(graded.result, ruling)
+        isup = "" if said.isup is None or said.ruling else f" (ISUP {said.isup})"
         self.headline.say(said.headline + isup)
-        self.score.say(str(said.gleason) if said.score_text else "")
+        self.score.say(str(said.gleason) if said.score_text and not said.ruling else "")
         self.score.setToolTip(f"{said.score_text}, of all cores together")
+        style = GOOD if said.ruling and said.isup is not None else STATUS_STYLES[result.status]
         for label in (self.headline, self.score):
-            label.setStyleSheet(
-                f"{STATUS_STYLES[result.status]} font-size: 12pt; font-weight: bold;"
-            )
-        self.reason.say(_PREFIXES[result.status] + result.reason)
+            label.setStyleSheet(f"{style} font-size: 12pt; font-weight: bold;")
+        prefix = "" if said.ruling else _PREFIXES[result.status]
+        self.reason.say(prefix + result.reason)
         self.notes.say("\n".join(result.notes))
-        self.cancer.say(
-            ""
-            if result.p_cancer is None
-            else f"Probability of cancer: {percent(result.p_cancer)}. {said.plausible_text}."
-        )
+        if said.ruling:
+            self.cancer.say(f"The model had said: {result.headline}.")
+        elif result.p_cancer is None:
+            self.cancer.say("")
+        else:
+            chance = percent(result.p_cancer)
+            self.cancer.say(f"Probability of cancer: {chance}. {said.plausible_text}.")
         for grade, probability in enumerate(result.probabilities or ()):
             # A small number would read as evidence against a grade that the model cannot know.
             known = graded.card.training.slides_per_grade[grade] > 0

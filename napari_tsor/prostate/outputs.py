@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from napari_tsor.prostate.findings.found import Amounts
-from napari_tsor.prostate.findings.statement import statement
+from napari_tsor.prostate.findings.statement import CoreStatement, Ruling, statement
 from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.prostate.result import SlideResult
 
@@ -49,20 +49,26 @@ def row(result: SlideResult) -> Cells:
     return cells
 
 
-def core_rows(result: SlideResult) -> list[Cells]:
+def core_rows(result: SlideResult, ruling: Ruling | None = None) -> list[Cells]:
     return [
         {
             **_about(result),
-            **_amounts(one.core),
+            **_core_amounts(one),
             "core": one.core.number,
-            "tumour_span_mm": round(one.core.tumour_span_mm, 3),
             "gleason": None if one.gleason is None else str(one.gleason),
             "isup": one.isup,
             "repeat_of": one.core.repeat_of,
             "remark": one.remark,
         }
-        for one in statement(result).cores
+        for one in statement(result, ruling).cores
     ]
+
+
+def _core_amounts(one: CoreStatement) -> Cells:
+    cells = _amounts(one.core) | {"tumour_span_mm": round(one.core.tumour_span_mm, 3)}
+    if one.is_tumour_known:
+        return cells
+    return dict.fromkeys(cells) | {"length_mm": cells["length_mm"]}
 
 
 def _about(result: SlideResult) -> Cells:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from napari_tsor.prostate.review.log import ReviewFileError, UnreachableError
+from napari_tsor.prostate.review.database import ReviewFileError, UnreachableError
 from napari_tsor.prostate.review.records import Answer, Decision, Review
 from napari_tsor.prostate.review.store import REVIEW_FILE, ReviewStore
 

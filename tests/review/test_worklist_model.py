@@ -121,13 +121,14 @@ def test_a_damaged_cache_costs_only_time(folder, originals):
 
 
 def test_agreement_counts_first_blind_reads(tmp_path):
-    own, model = [0, 0, 1, 2, 2, 3, 5, 4, 1, 0], [0, 1, 1, 2, 3, 3, 4, 4, 0, 0]
-    for number in range(10):
-        (tmp_path / f"{number}.svs").write_text(str(number))
+    own, model = [5, 0, 0, 1, 2, 2, 3, 5, 4, 1, 0], [5, 0, 1, 1, 2, 3, 3, 4, 4, 0, 0]
+    for number in range(11):
+        (tmp_path / f"{number:02}.svs").write_text(str(number))
     reading = read(tmp_path)
     for entry, isup in zip(reading.worklist.entries, model, strict=True):
         answer = Answer(isup=isup, model="m", key="k", status="graded")
-        reading.worklist.grading.answers[entry.fingerprint, ""] = answer
+        entry.checksum = entry.fingerprint
+        reading.worklist.grading.answers[entry.checksum, ""] = answer
     reading.note_shown(reading.worklist.entries[0])
     reading.blind = True
     for row, isup in enumerate(own):
@@ -135,8 +136,8 @@ def test_agreement_counts_first_blind_reads(tmp_path):
     decide(reading, 1)
     assert describe_agreement(reading.worklist, "Test") == (
         "Blind, you and the model agreed on the grade in 6 of 10, and on cancer in 8. Quadratic "
-        f"kappa {cohen_kappa_score(own, model, weights='quadratic'):.2f}. "
-        "Answers shown beforehand: 1."
+        f"kappa {cohen_kappa_score(own[1:], model[1:], weights='quadratic'):.2f}. "
+        "Not counted as blind, since shown beforehand: 1."
     )
 
 
@@ -170,11 +171,11 @@ def test_exports(folder, tmp_path):
     with pytest.raises(TsorError, match="already exists"):
         export_worklist(config)
 
-    cohort = load_cohort(folder.rename(tmp_path / "moved"), config.out / "labels.csv")
+    cohort = load_cohort(folder, config.out / "labels.csv")
     assert not cohort.problems
     assert [(one.path.parent.name, one.isup, one.patient, one.split) for one in cohort.cases] == [
-        ("moved", 0, "A", "train"),
-        ("moved", 1, "A", "train"),
+        (folder.name, 0, "A", "train"),
+        (folder.name, 1, "A", "train"),
         ("sub", 5, "B", "train"),
     ]
 

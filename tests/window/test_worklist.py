@@ -4,10 +4,12 @@ import sqlite3
 import pytest
 from made_up import MODEL, as_if_graded, made_up
 from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QDialog, QFileDialog, QLabel, QPlainTextEdit
 from support import read_rows
 
 from napari_tsor.gui.worklist.exporter import THIS_CASE
+from napari_tsor.jobs.display import Graded
 from napari_tsor.prostate.findings.corrections import Corrections, Length
 from napari_tsor.prostate.review.reading import Reading
 from napari_tsor.prostate.review.records import Grade
@@ -94,7 +96,7 @@ def test_a_case_is_read_from_the_keyboard(viewer, worklist, folder, press, qtbot
 
     other, entry, seen = stored(folder, "s2")
     Reading(other, "Ben").decide(entry, seen, Grade(isup=4))
-    press("2")
+    press("2", "Return")
     assert "Ben recorded 'Grade group 4' in another window" in worklist.form.problem.text()
     assert rows(worklist)[1] == "s2, Grade group 4, Overridden"
 
@@ -227,3 +229,100 @@ def test_grading_outlives_its_worker(worklist, folder, press, qtbot, monkeypatch
     row = read_rows(worklist.exporter.folder / "results.csv")[-1]
     assert (row["slide"], row["reviewed_isup"], row["reviewer"]) == ("t3", "1", "Ann")
     assert row["isup"] == str(worklist.stage.panel.graded.result.isup)
+
+
+def test_a_key_means_one_thing_and_changes_no_decision_unasked(viewer, worklist, folder, press):
+    worklist.open(folder)
+    press(until="s1")
+    window, panel = viewer.window, worklist.stage.panel
+    viewer.layers.selection.active = viewer.layers[-1]
+    assert "<" not in window._qt_window.statusBar()._help.text()
+    assert "Worklist" in viewer.help
+
+    def decided():
+        decision = stored(folder, "s1")[2].settled
+        return decision and decision.isup
+
+    window._qt_viewer.layers.setFocus()
+    press("2")
+    assert decided() == 2
+    press("3", "Escape", "Return", "X", "Z", "Return", "A", "U")
+    assert decided() == 2
+    press("Return")
+    assert decided() is None
+
+    worklist.search.setFocus()
+    press("1")
+    assert (worklist.search.text(), decided()) == ("1", None)
+    worklist.form.details.click()
+    panel.cores.table.setFocus()
+    press("4")
+    assert worklist.form.confirmation.question.text() == "Record “Grade group 4”?"
+    assert decided() is None
+    press("Return")
+    assert decided() == 4
+
+    window.remove_dock_widget(worklist)
+    viewer.layers.selection.active = viewer.layers[0]
+    window._qt_viewer.canvas.native.setFocus()
+    QApplication.setActiveWindow(window._qt_window)
+    QTest.keyClick(window._qt_viewer.canvas.native, Qt.Key.Key_2)
+    assert (viewer.layers[0].mode, decided()) == ("transform", 4)
+
+
+def test_the_screen_follows_the_map_and_the_decision(viewer, worklist, folder, press):
+    worklist.open(folder)
+    press(until="s1")
+    panel, legend = worklist.stage.panel, worklist.form.legend
+    panel.tabs.setCurrentWidget(panel.attention)
+    press("End", until="s10")
+    assert legend.text().startswith("Attention")
+    patterns, heatmap = viewer.layers["Pattern map: none"], viewer.layers["Attention: s10"]
+    patterns.visible = True
+    assert (heatmap.visible, panel.tabs.currentWidget()) == (False, panel.cores)
+    assert "benign" in legend.text()
+    colours = patterns.colormap.colors.copy()
+    patterns.new_colormap()
+    assert (patterns.colormap.colors == colours).all()
+    press("G")
+    assert legend.isHidden()
+
+    def stated():
+        panel.cores.tour.move_by(1)
+        table = panel.cores.table
+        cells = [table.item(0, column).text() for column in range(table.columnCount())]
+        labels = (panel.result.headline, panel.result.score, panel.cores.tour.text)
+        return " ".join([*cells, *(label.text() for label in labels)])
+
+    assert "5+5" in stated()
+    press("0")
+    assert worklist.form.answer.text().startswith("Overruled")
+    for _ in ("with the worklist", "graded again without it"):
+        assert "No carcinoma detected, by Ann" in stated()
+        assert "5+5" not in stated()
+        assert "Pattern 5" not in stated()
+        worklist.shut_down()
+        panel.set_ruling(panel.graded.result.fingerprint, None)
+        panel.correct(Corrections())
+
+
+@pytest.mark.parametrize("place", ["list", "panel"])
+def test_an_answer_seen_earlier_spoils_a_blind_reading(worklist, folder, press, qtbot, place):
+    if place == "list":
+        worklist.open(folder)
+        press(until="s1")
+        worklist.slides.repaint()
+    else:
+        other, entry, _ = stored(folder, "s2")
+        worklist.stage.panel.slide.open(entry.listed.path)
+        grading = other.grading
+        worklist.stage.panel.present(Graded(grading.config, grading.card, other.result(entry)))
+    worklist.blind.setChecked(True)
+    first = worklist.session.reading
+    worklist.open(folder)
+    qtbot.waitUntil(lambda: worklist.session.reading is not first)
+    press(until="s1")
+    press("Down", until="s2")
+    press("2")
+    decision = stored(folder, "s2")[2].settled
+    assert (decision.blind, decision.is_independent) == (True, False)

@@ -71,6 +71,7 @@ class Exporter(QWidget):
             mpp=grading.config.mpp if grading else None,
             parts=_CHOICES[choice],
             cases=cases,
+            reviewer=reading.reviewer,
         )
         self.runner.start("napari_tsor.prostate.review.exports:export_worklist", config)
         self._tell("Exporting…")

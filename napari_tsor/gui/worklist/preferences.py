@@ -1,6 +1,5 @@
 """What the worklist remembers from one window to the next."""
 
-import getpass
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from napari_tsor.errors import TsorError
+from napari_tsor.prostate.review.exposure import login_name
 from napari_tsor.storage import data_dir, read_versioned, write_file
 
 
@@ -23,9 +23,7 @@ class Preferences(BaseModel):
         kept = cls()
         with suppress(TsorError):
             kept = read_versioned(_file(), cls, TsorError)
-        with suppress(OSError, KeyError, ImportError):  # the system knows of no name
-            kept.reviewer = kept.reviewer or getpass.getuser()
-        kept.reviewer = kept.reviewer or "Reviewer"
+        kept.reviewer = kept.reviewer or login_name()
         return kept
 
     def save(self) -> None:

@@ -20,9 +20,9 @@ from qtpy.QtWidgets import (
 
 from napari_tsor.errors import TsorError
 from napari_tsor.gui.parts import BOX, CAUTION, GOOD, STOP, Text, fill, row
+from napari_tsor.gui.worklist.confirmation import Confirmation
+from napari_tsor.gui.worklist.legend import Legend
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.findings.pattern_map import COLOURS
-from napari_tsor.prostate.findings.pictures import colour_on_tissue
 from napari_tsor.prostate.gleason import SCORES, grade_name
 from napari_tsor.prostate.result import percent
 from napari_tsor.prostate.review.reading import Reading
@@ -37,11 +37,8 @@ KEYED_GRADES = {
     **{str(isup): Grade(isup=isup) for isup in (4, 5)},
     "X": Grade(),
 }
+ACCEPT_KEY, WITHDRAW_KEY = "A", "U"
 _CHOICES = (("yes", True), ("no", False), (NOT_ASSESSED, None))
-_LEGEND = " ".join(
-    f'<span style="color: rgb{colour_on_tissue(pattern)}">█</span>&nbsp;{pattern or "benign"}'
-    for pattern in COLOURS
-)
 _HISTORY = "history"
 _NEUTRAL = f"{BOX} background: #5c6773; color: white;"
 _STYLES = {"graded": GOOD, "review": CAUTION, "refused": STOP, "failed": STOP}
@@ -66,10 +63,8 @@ class ReviewForm(QWidget):
         self._seen = Reviews()
         self.is_locked = False
         self.title = Text(style="font-weight: bold;")
-        self.legend = QLabel(_LEGEND)
-        self.legend.setToolTip(
-            "The Gleason patterns on the map. G hides it; ] and [ tour the foci."
-        )
+        self.legend = Legend()
+        self.confirmation = Confirmation()
         self.answer = Text()
         self.accept_button = QPushButton("Accept (A)")
         self.accept_button.clicked.connect(self.accept)
@@ -93,13 +88,14 @@ class ReviewForm(QWidget):
         self._buttons = buttons = row(self.accept_button, self.grade_button, self.details)
         heading = row(self.title, self.legend, stretch=self.title)
         # What varies in height comes first, so that the buttons stay under the pointer.
-        parts = (heading, self.answer, self.decision, self.problem, self.warning, buttons)
-        fill(self, QVBoxLayout(), (*parts, *self._inputs[1:]))
+        parts = (heading, self.answer, self.decision, self.problem, self.warning, self.confirmation)
+        fill(self, QVBoxLayout(), (*parts, buttons, *self._inputs[1:]))
         self.show_slide(None, None)
 
     def show_slide(self, reading: Reading | None, entry: Entry | None) -> None:
         """Call `flush` first. With no entry, nothing can be recorded."""
         self._reading, self.entry, self.is_locked = reading, entry, False
+        self.confirmation.dismiss()
         self.problem.say("")
         self._load()
 
@@ -117,6 +113,7 @@ class ReviewForm(QWidget):
     def lock(self) -> None:
         """Take no decision, since this slide is leaving the screen or has left it."""
         self.is_locked = True
+        self.confirmation.dismiss()
         self._show_answer()
 
     def write_note(self) -> None:
@@ -126,6 +123,39 @@ class ReviewForm(QWidget):
     def accept(self) -> None:
         if self._reading and self.entry:
             self.decide(self._reading.answer(self.entry), accept=True)
+
+    def press(self, key: str, *, is_in_sight: bool = True) -> None:
+        """Act on a key that decides. It asks first, if it would change a decision or act unseen."""
+        reading, entry = self._reading, self.entry
+        if reading is None or entry is None or self.is_locked:
+            return
+        self.confirmation.dismiss()
+        accept = key == ACCEPT_KEY
+        grade = reading.answer(entry) if accept else KEYED_GRADES.get(key)
+        record = partial(self.decide, grade, accept=accept)
+        if accept and (grade is None or grade.isup is None):
+            self.accept()  # which says that there is nothing to accept
+            return
+        mine = self._seen.by(reading.reviewer)
+        own, settled = mine.decision if mine else None, self._seen.settled
+        if grade is None:
+            if own:
+                self.confirmation.ask(f"Withdraw your decision “{own.describe()}”?", record)
+        elif standing := self._seen.standing:
+            is_same = settled is not None and settled.describe() == grade.describe()
+            if is_same and own and own.describe() == grade.describe():
+                return
+            if is_same and is_in_sight and not own:
+                record()
+            else:
+                before = (own or standing[1]).describe()
+                self.confirmation.ask(
+                    f"Record “{grade.describe()}” in place of “{before}”?", record
+                )
+        elif is_in_sight:
+            record()
+        else:
+            self.confirmation.ask(f"Record “{grade.describe()}”?", record)
 
     def decide(self, grade: Grade | None, *, accept: bool = False) -> None:
         if self._reading and self.entry and self.entry.fingerprint and not self.is_locked:
@@ -162,7 +192,10 @@ class ReviewForm(QWidget):
 
     def _load(self) -> None:
         reading, entry = self._reading, self.entry
+        before = self._seen
         self._seen = reading.reviews(entry) if reading and entry else Reviews()
+        if self._seen.decisions() != before.decisions():
+            self.confirmation.dismiss()  # it asks about a decision that no longer stands
         if self.note.toPlainText() != self._own_note() or entry is None:
             with QSignalBlocker(self.note):
                 self.note.setPlainText(self._own_note())
@@ -182,7 +215,6 @@ class ReviewForm(QWidget):
         reading, entry = self._reading, self.entry
         answer = reading.answer(entry) if reading and entry else None
         self.accept_button.setEnabled(answer is not None and answer.isup is not None)
-        self.legend.setVisible(answer is not None and answer.worst is not None)
         self._buttons.setEnabled(not self.is_locked)
         if reading is None or entry is None:
             for label in (self.title, self.answer, self.decision):
@@ -274,7 +306,17 @@ def _answer_text(reading: Reading, entry: Entry) -> tuple[str, str]:
     if answer is None:
         return (entry.failure, STOP) if entry.failure else ("Grading…", _NEUTRAL)
     changes = reading.worklist.reviews(entry).corrections.describe()
+    settled = reading.reviews(entry).settled
     text = f"Model{f', corrected by hand ({changes})' * bool(changes)}: {answer.describe()}"
+    if (
+        settled
+        and not settled.accepted
+        and answer.isup is not None
+        and not settled.agrees_with(answer)
+    ):
+        return " ".join(
+            [f"Overruled. {text}.", *filter(None, [answer.reason, *answer.notes])]
+        ), _NEUTRAL
     if answer.confidence is not None:
         text += f", {percent(answer.confidence)} likely"
     highest = answer.highest_core

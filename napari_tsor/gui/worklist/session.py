@@ -67,6 +67,8 @@ class Session(QObject):
         self.scanner.run(reading.worklist.load, self._on_loaded)
 
     def stop(self) -> None:
+        if self.reading:
+            self.reading.worklist.store.exposures.share()
         self._form.show_slide(None, None)
         self.queue.load(None)
         for helper in (self.scanner, self._ahead, self._watcher):
@@ -113,7 +115,7 @@ class Session(QObject):
 
     def look_for_reviews(self) -> None:
         if self.reading and not self._watcher.is_busy:
-            self._watcher.run(self.reading.worklist.store.refresh, self._on_looked)
+            self._watcher.run(partial(_exchange, self.reading.worklist), self._on_looked)
 
     def _on_looked(self, has_news: bool) -> None:
         if has_news:
@@ -157,7 +159,7 @@ class Session(QObject):
         if not self._form.flush():
             self._slides.set_current(self._form.entry)
             return
-        before, entry.failure = entry.fingerprint, ""
+        before, entry.failure = entry.stamp, ""
         reading.worklist.identify([entry])
         self._form.show_slide(None, None)
         self._is_moving = True
@@ -166,7 +168,7 @@ class Session(QObject):
                 self.stage.use_model(grading.config.model)
             self.stage.set_blind(reading.is_hidden(entry))
             path = None if entry.missing else entry.listed.path
-            entry.missing = self.stage.open(path, anew=before != entry.fingerprint) or entry.missing
+            entry.missing = self.stage.open(path, anew=before != entry.stamp) or entry.missing
         finally:
             self._is_moving = False
         self._form.show_slide(reading, entry)
@@ -187,6 +189,7 @@ class Session(QObject):
         entry, reading = self._form.entry, self.reading
         if reading is None:
             return
+        self.stage.set_reviewer(reading.reviewer)
         if entry is None or self.stage.path != entry.listed.path:
             self.stage.set_blind(reading.blind)
             return
@@ -194,6 +197,7 @@ class Session(QObject):
         if graded is None:
             self.queue.hurry(entry)
         reading.note_shown(entry)
+        self.stage.panel.set_ruling(entry.fingerprint, reading.reviews(entry).ruling)
         self.stage.show(graded, reading.worklist.reviews(entry).corrections, blind=is_hidden)
 
     def _graded(self, entry: Entry) -> Graded | None:
@@ -240,10 +244,16 @@ class Session(QObject):
         if worklist.grading and worklist.grading.key == grading_key(graded.card, graded.config):
             keep(graded, corrections)
             worklist.take(entry, graded.result, corrections)
-            self._at_hand[entry.listed.path, variant(entry.fingerprint or "", corrections)] = graded
+            self._at_hand[entry.listed.path, variant(entry.checksum, corrections)] = graded
         if corrections != worklist.reviews(entry).corrections:
             self._form.correct(corrections)
         self.refresh()
+
+
+def _exchange(worklist: Worklist) -> bool:
+    """Tell the folder what has been shown here, and return whether it has new reviews."""
+    worklist.store.exposures.share()
+    return worklist.store.refresh()
 
 
 def _until(deadline: float, entries: Iterator[Entry]) -> Iterator[Entry]:

@@ -122,6 +122,13 @@ class SlideList(QTableView):
         self.reading.note_shown(entry)
         return self.reading.line(entry)
 
+    def paintEvent(self, event: Any) -> None:
+        if self.reading and (first := self.rowAt(0)) >= 0:
+            # The rows in view are recorded together, since each write waits for the disk.
+            last = self.rowAt(self.viewport().height() - 1)
+            self.reading.note_shown(*self.entries[first : last + 1 or None])
+        super().paintEvent(event)
+
     def load(self, reading: Reading) -> None:
         self.reading, self.current, self.in_case_order = (
             reading,

@@ -21,6 +21,8 @@ class Stage(QObject):
     slide_changed = Signal()
     model_changed = Signal(object)
     result_changed = Signal(object)
+    map_changed = Signal(object)
+    """The layer of the map in view, or None."""
 
     def __init__(self, parent: QObject, viewer: Any) -> None:
         super().__init__(parent)
@@ -29,6 +31,7 @@ class Stage(QObject):
         self._opened: Path | None = None
         self._shown: tuple[Graded | None, Corrections] | None = None
         self._is_blind = False
+        self._reviewer: str | None = None
 
     @property
     def panel(self) -> Any:
@@ -40,6 +43,8 @@ class Stage(QObject):
             panel.slide.changed.connect(self.slide_changed)
             panel.model.changed.connect(self._on_model_changed)
             panel.result_changed.connect(self.result_changed)
+            panel.map_changed.connect(self.map_changed)
+            panel.reviewer = self._reviewer
         return self._panel
 
     @property
@@ -80,6 +85,7 @@ class Stage(QObject):
         panel = self.panel
         self.set_blind(blind)
         graded = None if blind else graded
+        self.map_changed.emit(panel.map_in_view)
         if self._shown and self._shown[0] is graded and self._shown[1] == corrections:
             return
         self._shown = graded, corrections
@@ -95,6 +101,11 @@ class Stage(QObject):
             return Corrections()
         layer.metadata[_IN_WORKLIST] = True
         return self.panel.corrections
+
+    def set_reviewer(self, name: str | None) -> None:
+        self._reviewer = name
+        if self.has_panel:
+            self._panel.reviewer = name
 
     def set_blind(self, is_blind: bool) -> None:
         if self.has_panel and is_blind != self._is_blind:

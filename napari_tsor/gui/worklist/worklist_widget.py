@@ -24,7 +24,7 @@ from napari_tsor.gui.worklist import keys
 from napari_tsor.gui.worklist.background import Background
 from napari_tsor.gui.worklist.exporter import Exporter
 from napari_tsor.gui.worklist.preferences import Preferences
-from napari_tsor.gui.worklist.review_form import KEYED_GRADES, ReviewForm
+from napari_tsor.gui.worklist.review_form import ACCEPT_KEY, KEYED_GRADES, WITHDRAW_KEY, ReviewForm
 from napari_tsor.gui.worklist.session import Session
 from napari_tsor.gui.worklist.slide_list import SlideList
 from napari_tsor.gui.worklist.stage import Stage
@@ -61,7 +61,7 @@ class WorklistWidget(Dock):
         self._counting = QTimer(self, singleShot=True, interval=200, timeout=self._count)
         self._lay_out()
         self._connect()
-        self._bind_keys()
+        self._bind_keys(napari_viewer)
         if folder := self.stage.existing_model():
             self.model.choose(folder, remember=False)
 
@@ -132,6 +132,8 @@ class WorklistWidget(Dock):
             self.notices.hide
         )  # they have been read, and the list needs the room
         self.form.details.clicked.connect(self.stage.raise_panel)
+        self.form.confirmation.answered.connect(self._focus_list)
+        self.stage.map_changed.connect(self.form.legend.describe)
         self.exporter.wanted.connect(self.export)
         self.stage.model_changed.connect(self._follow_model)
         self.session.queue.model_replaced.connect(self._reload_model)
@@ -142,19 +144,43 @@ class WorklistWidget(Dock):
         QApplication.instance().focusChanged.connect(self._keep_keys)
 
     def _keep_keys(self, _: Any, focused: Any) -> None:
-        """After a click on the picture, a digit must still be a grade and not napari's own key."""
+        """After a click on the picture, the arrows must still move through the list."""
         is_picture = focused is not None and focused.inherits("QOpenGLWidget")
         if is_picture and not self.slides.visibleRegion().isEmpty():
             self.slides.setFocus()
 
-    def _bind_keys(self) -> None:
-        form = self.form
-        decisions = {key: partial(form.decide, grade) for key, grade in KEYED_GRADES.items()}
-        keys.bind(self.slides, {**decisions, "U": partial(form.decide, None), "A": form.accept})
-        keys.bind(self.slides, {"N": form.write_note, "Space": self.session.go_to_undecided})
-        keys.bind(form.note, {"Esc": self.slides.setFocus})
+    def _bind_keys(self, viewer: "napari.Viewer") -> None:
+        deciding = (*KEYED_GRADES, ACCEPT_KEY, WITHDRAW_KEY)
+        decisions = {key: partial(self._on_key, key) for key in deciding}
+        self._window_keys = keys.WindowKeys(viewer, {**decisions, "N": self._write_note})
+        keys.bind(self.form.grade_button.menu(), decisions)  # an open menu takes every key
+        keys.bind(self.slides, {"Space": self.session.go_to_undecided})
+        keys.bind(self.form.note, {"Esc": self.slides.setFocus})
         moves = {"PgDown": partial(self._step, 1), "PgUp": partial(self._step, -1)}
-        keys.bind(self, moves, anywhere=True)
+        keys.bind(self, moves, anywhere=True, repeats=True)
+
+    def _take_keys(self) -> None:
+        if self.session.reading and self.isVisible() and (dock := self.parentWidget()):
+            self._window_keys.take(
+                dock.parentWidget() or dock
+            )  # the main window, even if it floats
+
+    def _on_key(self, key: str) -> None:
+        self.form.grade_button.menu().close()
+        is_in_sight = not self.visibleRegion().isEmpty()
+        self._come_to_front()
+        self.form.press(key, is_in_sight=is_in_sight)
+        if self.form.confirmation.isVisible():
+            self.ensureWidgetVisible(self.form.confirmation)
+
+    def _write_note(self) -> None:
+        self._come_to_front()
+        self.activateWindow()
+        self.form.write_note()
+
+    def _come_to_front(self) -> None:
+        if self.visibleRegion().isEmpty():
+            self.parentWidget().raise_()
 
     def open(self, source: Path) -> None:
         """A folder of slides, or a table of cases. It is read in the background."""
@@ -184,14 +210,22 @@ class WorklistWidget(Dock):
         self.form.flush()
         self.loader.forget()
         self.session.stop()
+        self._window_keys.give_back()
         self.stage.set_blind(False)
+        self.stage.set_reviewer(None)
         gc.unfreeze()
         for runner in (self.session.queue.runner, self.exporter.runner):
             runner.worker.close()
 
     def hideEvent(self, event: Any) -> None:
         self.form.flush()
+        if not event.spontaneous():  # the panel is closed, and not merely minimised
+            self._window_keys.give_back()
         super().hideEvent(event)
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self._take_keys()
 
     def changeEvent(self, event: Any) -> None:
         # napari closes a panel by orphaning it, and leaves it to the garbage collector.
@@ -209,6 +243,8 @@ class WorklistWidget(Dock):
         self.reopen.setEnabled(True)
         reading = Reading(worklist, self._preferences.reviewer, self.blind.isChecked())
         self.session.start(reading)
+        self.stage.set_reviewer(reading.reviewer)
+        self._take_keys()
         self.notices.say(" ".join(worklist.notices))
         self.search.clear()
         self._arrange()
@@ -253,8 +289,6 @@ class WorklistWidget(Dock):
             self.reviewer.setText(kept.reviewer)
             self.blind.setChecked(kept.blind)
             return
-        if reading and name != kept.reviewer and is_blind:
-            reading.exposed.clear()
         kept.reviewer, kept.blind = name, is_blind
         kept.save()
         self.order.setEnabled(not is_blind)

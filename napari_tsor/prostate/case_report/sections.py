@@ -13,7 +13,7 @@ from napari_tsor.prostate.case_report.summary import (
     names_of,
     plural,
 )
-from napari_tsor.prostate.findings.statement import CORE_HEADINGS, HOW_MEASURED
+from napari_tsor.prostate.findings.statement import CORE_HEADINGS, HOW_MEASURED, statement
 from napari_tsor.prostate.result import percent
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES, NOT_ASSESSED
 from napari_tsor.prostate.review.wording import describe_decision, saw_another_answer
@@ -27,6 +27,10 @@ RESEARCH_USE = (
 )
 _REVIEWER, _MODEL = "Reviewer's decision", "Model's answer"
 _RANGE = "Where the reviewer changed a slide's grade, any one or all of its cores may be positive."
+_POOLED = (
+    "The reviewer gave each slide's score. The global grade in their column is calculated from the "
+    "model's maps, which give those same scores."
+)
 _NO_SITE = "Not stated"
 
 
@@ -57,6 +61,7 @@ def summary(slides: Slides) -> Section:
             *[changed] * bool(corrected),
             RESEARCH_USE,
             *[_RANGE] * (" to " in columns[0].positive_cores),
+            *([_POOLED] if columns[0].is_pooled else []),
         ],
         table=[
             ("", _REVIEWER, f"{_MODEL} ({state})"),
@@ -159,16 +164,17 @@ def _answered(slide: ReportedSlide) -> str:
 def cores(slides: Slides) -> Section:
     rows = []
     for slide in slides:
-        decision, answer = slide.reviews.settled, slide.answer
-        differs = bool(decision and answer and not decision.agrees_with(answer))
-        for core in slide.said.cores:
-            remarks = ["The reviewer graded this slide differently."] * differs + [core.remark]
-            rows.append((slide.listed.name, *core.cells, " ".join(remarks).strip()))
+        said = statement(slide.result, slide.reviews.ruling) if slide.result else slide.said
+        rows += [(slide.listed.name, *core.cells, core.remark) for core in said.cores]
     if not rows:
         return Section("Cores", ["No core was measured."])
     return Section(
-        "Cores, as the model measured them",
-        [f"{HOW_MEASURED} The global grade applies the needle-biopsy rule to all cores together."],
+        "Cores",
+        [
+            "Measurements and scores are the model's, unless a remark gives a reviewer's decision.",
+            HOW_MEASURED,
+            "The global grade applies the needle-biopsy rule to all cores together.",
+        ],
         table=[("Slide", *CORE_HEADINGS, "Remarks"), *rows],
     )
 
@@ -201,6 +207,9 @@ def about_slide(slide: ReportedSlide) -> list[str]:
         for who, decision in slide.reviews.decisions()
     ] or ["Not reviewed."]
     lines += [f"Note by {one.reviewer}: {one.note}" for one in slide.reviews.each if one.note]
+    if result and slide.answer and not statement(result, slide.reviews.ruling).has_patterns:
+        overruled = f"The model had said: {slide.answer.describe()}. {result.reason}"
+        return [*lines, f"{overruled} {slide.listed.problem}".strip()]
     told = [
         f"Model: {_answered(slide)}.",
         slide.listed.problem or (result.reason if result else ""),

@@ -49,6 +49,8 @@ class Count:
     cores: int | None
     measured: Totals | None
     """None where the map does not bear the grade out."""
+    has_map_score: bool = True
+    """False unless the reviewer gave or accepted the very score that the map gives."""
 
     @property
     def positive(self) -> tuple[int, int]:
@@ -75,7 +77,9 @@ def by_reviewer(slide: ReportedSlide) -> Count | None:
     # An acceptance covers the cores' grades too, as they were then.
     highest = decision.answer.highest_core if decision.accepted and decision.answer else None
     measured = totals if totals and decision.agrees_with(Grade.of(totals.map_score)) else None
-    return Count(decision, highest or decision, totals.cores if totals else None, measured)
+    has_map_score = measured is not None and decision.gleason == str(measured.map_score)
+    cores = totals.cores if totals else None
+    return Count(decision, highest or decision, cores, measured, has_map_score)
 
 
 class Summary:
@@ -118,13 +122,22 @@ class Summary:
         """The needle-biopsy rule on all the case's tumour together."""
         if not self._positive:
             return self.highest
-        if measured := self._measured():
+        if self.is_pooled:
+            measured = self._measured()
             amounts = [sum(totals.patterns_mm2[index] for totals in measured) for index in range(3)]
             return self._qualified(Grade.of(needle_score(amounts)).describe())
         grades = {count.grade.describe() for count in self._positive}
         if len(grades) == 1:
             return self._qualified(grades.pop())
-        return "Not derived: the measured patterns do not fit every slide's grade"
+        if len(groups := {count.grade.isup for count in self._positive}) == 1:
+            return self._qualified(Grade(isup=groups.pop()).describe())
+        return "Not derived: the measured patterns do not give every slide's score"
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the global grade is calculated from the patterns of several slides."""
+        has_scores = all(count.has_map_score for count in self._positive)
+        return len(self._positive) > 1 and has_scores and bool(self._measured())
 
     @property
     def tumour_length(self) -> str:

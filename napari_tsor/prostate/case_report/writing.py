@@ -18,8 +18,10 @@ from napari_tsor.prostate.findings.pictures import (
     key_patches,
     overview,
 )
+from napari_tsor.prostate.findings.statement import Statement, statement
 from napari_tsor.prostate.gleason import PATTERNS, pattern_name
 from napari_tsor.prostate.result import SlideResult
+from napari_tsor.prostate.review.exposure import Exposures
 from napari_tsor.reports.page import Section, write_page
 from napari_tsor.reports.pdf import write_pdf
 from napari_tsor.slides.identity import fingerprint
@@ -33,9 +35,16 @@ _OVERVIEW_WIDTH, _OVERVIEW_HEIGHT, _LEGEND_HEIGHT = 1400, 440, 44
 
 
 def write_case_report(
-    folder: Path, stem: str, slides: Sequence[ReportedSlide], card: ModelCard | None
+    folder: Path,
+    stem: str,
+    slides: Sequence[ReportedSlide],
+    card: ModelCard | None,
+    reader: str | None = None,
 ) -> list[Path]:
-    """One case. Its pictures come from the tissue alone, never from a label or a macro image."""
+    """Write one case's report, whose answers then count as shown to `reader`.
+
+    Its pictures come from the tissue alone, never from a label or a macro image.
+    """
     tables = (sections.summary, sections.by_site, sections.decisions, sections.cores)
     content = [
         *(table(slides) for table in (*tables, sections.features)),
@@ -45,6 +54,8 @@ def write_case_report(
     files = [folder / f"{stem}.html", folder / f"{stem}.pdf"]
     for write, file in zip((write_page, write_pdf), files, strict=True):
         write(file, f"Case {slides[0].listed.case}", content)
+    results = (slide.result for slide in slides if slide.result)
+    Exposures().add((one.fingerprint for one in results if one.status != "failed"), reader)
     return files
 
 
@@ -71,7 +82,7 @@ def _slide_sections(slide: ReportedSlide, card: ModelCard | None) -> Iterator[Se
     pictures = []
     if result and result.findings:
         try:
-            pictures = _pictures(result)
+            pictures = _pictures(result, statement(result, slide.reviews.ruling))
         except (SlideError, OSError) as error:
             warnings.append(f"There are no pictures: {getattr(error, 'strerror', None) or error}")
     heading = f"Slide {listed.name}" + f", {listed.site}" * bool(listed.site)
@@ -80,24 +91,29 @@ def _slide_sections(slide: ReportedSlide, card: ModelCard | None) -> Iterator[Se
         yield Section("", pictures=pictures[1:], across=4)
 
 
-def _pictures(result: SlideResult) -> list[tuple[str, bytes]]:
+def _pictures(result: SlideResult, said: Statement) -> list[tuple[str, bytes]]:
     if fingerprint(result.path) != result.fingerprint:
         raise SlideError("the file has changed since it was graded")
-    patches = key_patches(result)
-    caption = "The model's pattern map, with the cores' numbers."
-    caption += f" Its key patches follow, each {KEY_PATCH_UM} µm wide." * bool(patches)
+    patches = key_patches(result, with_patterns=said.has_patterns)
+    tissue = Image.fromarray(overview(result, _OVERVIEW_WIDTH, with_map=said.has_patterns))
+    if said.has_patterns:
+        caption = "The model's pattern map, with the cores' numbers."
+    else:
+        caption = f"{said.headline}. The model's pattern map is overruled, and is left out."
+    if patches:
+        caption += f" The model's key patches follow, each {KEY_PATCH_UM} µm wide."
     return [
-        (caption, _jpeg(_with_legend(Image.fromarray(overview(result, _OVERVIEW_WIDTH))))),
+        (caption, _jpeg(_framed(tissue, PATTERNS if said.has_patterns else ()))),
         *((text, _jpeg(Image.fromarray(patch))) for text, patch in patches),
     ]
 
 
-def _with_legend(tissue: Image.Image) -> Image.Image:
+def _framed(tissue: Image.Image, legend: Sequence[int]) -> Image.Image:
     tissue.thumbnail((_OVERVIEW_WIDTH, _OVERVIEW_HEIGHT))
     picture = Image.new("RGB", (_OVERVIEW_WIDTH, tissue.height + _LEGEND_HEIGHT), "white")
     picture.paste(tissue)
     draw, font, top = ImageDraw.Draw(picture), ImageFont.load_default(22), tissue.height + 12
-    for place, pattern in enumerate(PATTERNS):
+    for place, pattern in enumerate(legend):
         colour = colour_on_tissue(pattern)
         draw.rectangle((170 * place, top, 170 * place + 26, top + 26), colour)
         draw.text((170 * place + 34, top), pattern_name(pattern), "black", font)

@@ -101,14 +101,17 @@ def overview(result: SlideResult, longest_side: int = 1400, *, with_map: bool = 
     return cv2.convertScaleAbs(tissue * (1 - layer[..., 3:] / np.float32(255)) + layer[..., :3])
 
 
-def key_patches(result: SlideResult, count: int = 4, side: int = 384) -> list[tuple[str, Rgb]]:
+def key_patches(
+    result: SlideResult, count: int = 4, side: int = 384, *, with_patterns: bool = True
+) -> list[tuple[str, Rgb]]:
     """The worst foci as bare tissue, `KEY_PATCH_UM` wide, each with its caption."""
     if result.findings is None:
         return []
     foci = _varied(result.findings.foci, count)
     corners = [np.subtract(focus.centre, KEY_PATCH_UM / 2) for focus in foci]
     pictures = squares(result, corners, KEY_PATCH_UM, side)
-    return list(zip(map(describe_focus, foci), pictures, strict=True))
+    captions = [describe_focus(focus, with_pattern=with_patterns) for focus in foci]
+    return list(zip(captions, pictures, strict=True))
 
 
 def squares(result: SlideResult, corners: Iterable[Any], side_um: float, side: int) -> list[Rgb]:
@@ -127,7 +130,9 @@ def _varied(foci: tuple[Focus, ...], count: int) -> list[Focus]:
     return [focus for focus in foci if focus in chosen]
 
 
-def describe_focus(focus: Focus) -> str:
+def describe_focus(focus: Focus, *, with_pattern: bool = True) -> str:
     what = pattern_name(focus.pattern) if focus.counted else "Suspicious, not counted"
+    if not with_pattern:
+        what = "Marked by the model"
     area = "<0.01" if focus.area_mm2 < 0.005 else f"{focus.area_mm2:.2f}"
     return f"{what}, {area} mm²" + (f", core {focus.core}" if focus.core else "")

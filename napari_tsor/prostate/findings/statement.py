@@ -1,10 +1,10 @@
 """The one place that says what may be printed for a slide and its cores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from napari_tsor.prostate.findings.found import Amounts, Core, Findings, Totals
 from napari_tsor.prostate.findings.scoring import plausible_grades
-from napari_tsor.prostate.gleason import Gleason, grade_name
+from napari_tsor.prostate.gleason import BENIGN, Gleason, grade_name
 from napari_tsor.prostate.result import SlideResult, percent
 
 CORE_HEADINGS = ("Core", "Length", "Tumour", "Share", "Pattern 4", "Pattern 5", "Gleason", "Group")
@@ -16,20 +16,37 @@ _NOTHING = "–"
 
 
 @dataclass(frozen=True)
+class Ruling:
+    """What the reviewers decided about a slide."""
+
+    text: str
+    isup: int | None
+    """None if it cannot be graded, or if they differ."""
+    gleason: Gleason | None = None
+    """None for a benign slide, and where only a grade group was given."""
+
+
+@dataclass(frozen=True)
 class CoreStatement:
     core: Core
+    """Without the tumour and patterns that a reviewer has overruled."""
     gleason: Gleason | None
     """None where no score may be given; 0+0 for a benign core."""
+    isup: int | None
+    ruling: Ruling | None = None
+    """The decision that has taken the place of the model's score."""
 
     @property
-    def isup(self) -> int | None:
-        return None if self.gleason is None else self.gleason.isup
+    def is_tumour_known(self) -> bool:
+        """False where the map's lack of tumour is not borne out by the reviewer."""
+        return self.ruling is None or self.isup == 0 or self.core.tumour_mm > 0
 
     @property
     def cells(self) -> tuple[str, ...]:
         """Under `CORE_HEADINGS`."""
         core, score = self.core, self.gleason
-        grade = ("review", _NOTHING) if score is None else (str(score), str(score.isup))
+        no_score = _NOTHING if self.ruling else "review"
+        grade = (str(score or no_score), str(self.isup or _NOTHING))
         return (
             str(core.number),
             f"{core.length_mm:.1f} mm",
@@ -49,6 +66,8 @@ class CoreStatement:
             f"In {len(core.centre_lines)} fragments.": len(core.centre_lines) > 1,
             "Length corrected by hand.": core.corrected,
         }
+        if self.ruling:
+            remarks[f"Decision on the slide: {self.ruling.text}."] = True
         return " ".join(text for text, applies in remarks.items() if applies)
 
 
@@ -65,6 +84,10 @@ class Statement:
     totals: Totals | None = None
     extent: str = ""
     """The totals in words."""
+    ruling: Ruling | None = None
+    """The decision that has taken the place of the model's score."""
+    has_patterns: bool = True
+    """False where that decision contradicts the pattern map."""
 
     @property
     def score_text(self) -> str:
@@ -82,7 +105,50 @@ class Statement:
         return f"Plausible: {start}{end if high > low else ' only'}"
 
 
-def statement(result: SlideResult) -> Statement:
+def statement(result: SlideResult, ruling: Ruling | None = None) -> Statement:
+    """Return what may be printed: the reviewers' decision, if it is not the model's own score."""
+    said = _by_model(result)
+    if ruling is None or _is_confirmed(said, ruling):
+        return said
+    mapped = result.findings.totals.map_score if result.findings else None
+    fits = mapped is not None and mapped.isup == ruling.isup and ruling.gleason in (None, mapped)
+    distinct = [one.core for one in said.cores if one.core.repeat_of is None]
+    candidates = [core for core in distinct if core.tumour_mm] if fits else distinct
+    cores = tuple(
+        _ruled_core(one.core, ruling, fits=fits, is_alone=len(candidates) == 1)
+        for one in said.cores
+    )
+    return Statement(
+        ruling.text,
+        ruling.isup,
+        BENIGN if ruling.isup == 0 else ruling.gleason,
+        cores=cores,
+        extent=said.extent if fits else "The model's scores and patterns are overruled.",
+        ruling=ruling,
+        has_patterns=fits,
+    )
+
+
+def _is_confirmed(said: Statement, ruling: Ruling) -> bool:
+    if ruling.isup is None or ruling.isup != said.isup:
+        return False
+    return ruling.isup == 0 or ruling.gleason == said.gleason
+
+
+def _ruled_core(core: Core, ruling: Ruling, *, fits: bool, is_alone: bool) -> CoreStatement:
+    """A slide's grade is a core's only where no other core can hold the tumour."""
+    if not fits:
+        core = replace(core, patterns_mm2=(0, 0, 0))
+    if not ruling.isup:
+        core = replace(core, tumour_mm=0, tumour_span_mm=0)
+    if ruling.isup == 0 or (fits and not core.tumour_mm):
+        return CoreStatement(core, BENIGN, 0, ruling)
+    if is_alone and core.repeat_of is None:
+        return CoreStatement(core, ruling.gleason, ruling.isup, ruling)
+    return CoreStatement(core, None, None, ruling)
+
+
+def _by_model(result: SlideResult) -> Statement:
     """Scores are withheld, for the slide and all its cores, where map and grade disagree."""
     findings, isup = result.findings, result.isup
     if isup is None or result.probabilities is None:
@@ -92,12 +158,13 @@ def statement(result: SlideResult) -> Statement:
         return Statement(result.headline, isup, plausible=(low, high))
     totals, agreed = findings.totals, not result.is_contradicted
     mapped = totals.map_score
+    scores = [(core, _score(core) if agreed else None) for core in findings.cores]
     return Statement(
         result.headline,
         isup if agreed else None,
         mapped if agreed else None,
         (min(low, mapped.isup), max(high, mapped.isup)),
-        tuple(CoreStatement(core, _score(core) if agreed else None) for core in findings.cores),
+        tuple(CoreStatement(core, score, score.isup if score else None) for core, score in scores),
         totals,
         _extent(findings, agreed),
     )

@@ -25,3 +25,6 @@ class ExportConfig(BaseModel):
     cases: tuple[str, ...] = ()
     """All of them, if none is named."""
     overwrite: bool = False
+    """Whether to replace an earlier export. No other file is ever replaced."""
+    reviewer: str | None = None
+    """Who exports. With no name, the answers count as shown to everyone on this account."""

@@ -1,8 +1,9 @@
 """A worklist's results and reviews as files. Nothing is graded here."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from napari_tsor.errors import TsorError
 from napari_tsor.progress import Listener, Progress, ignore
@@ -11,18 +12,11 @@ from napari_tsor.prostate.case_report.summary import ReportedSlide, plural
 from napari_tsor.prostate.case_report.writing import report_names, write_case_report
 from napari_tsor.prostate.geojson import write_geojson
 from napari_tsor.prostate.review.export_config import ExportConfig, Part
+from napari_tsor.prostate.review.export_folder import LABELS_FILE, RESULTS_FILE, exporting
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES
 from napari_tsor.prostate.review.worklist import Entry, Grading, Worklist
-from napari_tsor.storage import prepare_output
 from napari_tsor.tables import quoted, write_csv
 
-RESULTS_FILE, LABELS_FILE = "results.csv", "labels.csv"
-_PLACES: dict[Part, tuple[str, ...]] = {
-    "results": (RESULTS_FILE, outputs.CORES_FILE),
-    "labels": (LABELS_FILE,),
-    "reports": ("reports",),
-    "geojson": ("annotations",),
-}
 _RESULT_COLUMNS = (
     "case", "site", "block", "slide", "review", "reviewed_isup", "reviewed_gleason", "reviewer",
     "reviewed_at", "reviewed_against", "blind", *FEATURES, "review_notes", "corrections",
@@ -37,38 +31,52 @@ def export_worklist(config: ExportConfig, listener: Listener = ignore) -> list[s
     grading = Grading.of(config.model, config.mpp) if config.model else None
     worklist = Worklist(config.source, grading).load()
     cases = _chosen_cases(worklist, config.cases)
-    for part in config.parts:
-        for place in _PLACES[part]:
-            prepare_output(config.out / place, overwrite=config.overwrite)
+    with exporting(config) as draft:
+        return _write(config, draft, worklist, cases, listener)
+
+
+def _write(
+    config: ExportConfig,
+    draft: Path,
+    worklist: Worklist,
+    cases: Mapping[str, Sequence[Entry]],
+    listener: Listener,
+) -> list[str]:
     case_stems = report_names(cases)
     slide_stems = report_names(entry.listed.name for entry in worklist.entries)
     is_table = worklist.source != worklist.folder
-    results, cores, labels = [], [], []
+    results, cores, labels, shown = [], [], [], []
     counts: Counter[str] = Counter()
     for done, (case, entries) in enumerate(cases.items()):
         listener(Progress("Exporting cases", done, len(cases)))
         slides = list(_slides(worklist, entries))
         for slide, entry in zip(slides, entries, strict=True):
             results.append(_result_row(slide, entry))
-            labels += _label_rows(slide, entry, is_table=is_table)
+            labels += (label := _label_rows(slide, entry, is_table=is_table))
+            if label or (config.parts != ("labels",) and (slide.result or slide.reviews.standing)):
+                shown.append(entry.fingerprint)
             counts["ungraded"] += slide.result is None
             counts["disputed"] += slide.reviews.is_disputed
             if slide.result and slide.result.findings:
                 about = {name: results[-1][name] for name in ("case", "site", "slide", "review")}
-                cores += [cells | about for cells in outputs.core_rows(slide.result)]
+                ruling = slide.reviews.ruling
+                cores += [cells | about for cells in outputs.core_rows(slide.result, ruling)]
                 if "geojson" in config.parts:
                     name = f"annotations/{slide_stems[slide.listed.name]}.geojson"
-                    write_geojson(config.out / name, slide.result)
+                    write_geojson(draft / name, slide.result, ruling)
                     counts["annotated"] += 1
         if "reports" in config.parts:
-            card = grading.card if grading else None
-            write_case_report(config.out / "reports", case_stems[case], slides, card)
+            card = worklist.grading.card if worklist.grading else None
+            write_case_report(draft / "reports", case_stems[case], slides, card, config.reviewer)
     if "results" in config.parts:
-        write_csv(config.out / RESULTS_FILE, _RESULT_COLUMNS, results)
+        write_csv(draft / RESULTS_FILE, _RESULT_COLUMNS, results)
         columns = ("case", "site", *outputs.CORE_COLUMNS, "review")
-        write_csv(config.out / outputs.CORES_FILE, columns, cores)
+        write_csv(draft / outputs.CORES_FILE, columns, cores)
     if "labels" in config.parts:
-        write_csv(config.out / LABELS_FILE, _LABEL_COLUMNS, labels)
+        write_csv(draft / LABELS_FILE, _LABEL_COLUMNS, labels)
+    worklist.store.exposures.add(shown, config.reviewer)
+    if config.reviewer:
+        worklist.store.exposures.share()
     written: dict[Part, str] = {
         "results": f"results of {plural(len(results), 'slide')}",
         "labels": f"labels of {len(labels):,} of {plural(len(results), 'slide')}",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -40,8 +40,6 @@ class Reading:
     worklist: Worklist
     reviewer: str
     blind: bool = False
-    exposed: set[str | None] = field(default_factory=set)
-    """The slides whose answer has been on screen."""
 
     def is_hidden(self, entry: Entry) -> bool:
         if not self.blind:
@@ -64,9 +62,14 @@ class Reading:
             raise TsorError("The history is hidden until you give your grade.")
         return self.worklist.store.history(entry.fingerprint or "")
 
-    def note_shown(self, entry: Entry) -> None:
-        if self.answer(entry):
-            self.exposed.add(entry.fingerprint)
+    def note_shown(self, *entries: Entry) -> None:
+        """Record that these slides are on screen, with whatever answer is not hidden."""
+        shown = (
+            entry.fingerprint
+            for entry in entries
+            if self.answer(entry) or self.reviews(entry).standing
+        )
+        self.worklist.store.exposures.add(shown, self.reviewer)
 
     def is_decided(self, entry: Entry) -> bool:
         return self.reviews(entry).settled is not None
@@ -114,6 +117,11 @@ class Reading:
             raise TsorError("A slide that cannot be opened cannot be given a grade.")
         if grade is None:
             return self.edit(entry, seen, decision=None, **more)
+        seen_before, doubt = False, ""
+        try:
+            seen_before = self.is_hidden(entry) and self._has_seen(entry)
+        except TsorError as error:
+            seen_before, doubt = True, f"This reading is not counted as blind. {error}"
         decision = Decision(
             isup=grade.isup,
             gleason=grade.gleason,
@@ -121,11 +129,12 @@ class Reading:
             answer=self.worklist.answer(entry),
             accepted=accept,
             blind=self.is_hidden(entry),
-            seen_before=self.is_hidden(entry) and self._has_seen(entry),
+            seen_before=seen_before,
         )
         if decision.blind:
             more["first_read"] = decision
-        return self.edit(entry, seen, decision=decision, **more)
+        saved = self.edit(entry, seen, decision=decision, **more)
+        return replace(saved, warning=f"{saved.warning} {doubt}".strip())
 
     def edit(self, entry: Entry, seen: Reviews, /, **changes: object) -> Saved:
         """Change fields of this reviewer's review, which they saw as it is in `seen`."""
@@ -139,9 +148,12 @@ class Reading:
         return self.worklist.store.save(seen, edited)
 
     def _has_seen(self, entry: Entry) -> bool:
-        history = self.worklist.store.history(entry.fingerprint or "")
-        decided = any(one.decision and one.reviewer == self.reviewer for one in history)
-        return decided or entry.fingerprint in self.exposed
+        store, slide = self.worklist.store, entry.fingerprint or ""
+        # A decision reveals the answer, and the cores can be corrected only while it is shown.
+        own = (one for one in store.history(slide) if one.reviewer == self.reviewer)
+        if any(one.decision or one.corrected for one in own):
+            return True
+        return store.exposures.has_seen(slide, self.reviewer)
 
 
 def in_case_order(worklist: Worklist) -> list[Entry]:

@@ -11,7 +11,7 @@ from typing import Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.findings.statement import statement
+from napari_tsor.prostate.findings.statement import Ruling, statement
 from napari_tsor.prostate.gleason import Gleason, grade_name, parse_gleason
 from napari_tsor.prostate.result import SlideResult, Status
 
@@ -184,6 +184,16 @@ class Reviews:
     def settled(self) -> Decision | None:
         standing = self.standing
         return None if standing is None or self.is_disputed else standing[1]
+
+    @cached_property
+    def ruling(self) -> Ruling | None:
+        """What takes the place of the model's score wherever a finding is stated."""
+        if self.standing is None:
+            return None
+        if (decision := self.settled) is None:
+            return Ruling(DISPUTED.capitalize(), None)
+        score = parse_gleason(decision.gleason) if decision.gleason and decision.isup else None
+        return Ruling(f"{decision.describe()}, by {self.standing[0]}", decision.isup, score)
 
     def feature(self, feature: Feature) -> str:
         said = {review.features[feature] for review in self.each if feature in review.features}

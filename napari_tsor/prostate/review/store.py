@@ -4,6 +4,7 @@ The first travels with the folder and is shared with colleagues. The second serv
 is read-only or full, and finds a slide's reviews through whichever folder or table it is opened.
 """
 
+import os
 import threading
 from collections.abc import Container, Iterable
 from contextlib import ExitStack, suppress
@@ -11,7 +12,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from napari_tsor.prostate.review.log import ReviewFileError, ReviewLog, UnreachableError
+from napari_tsor.prostate.review.database import ReviewFileError, UnreachableError
+from napari_tsor.prostate.review.exposure import Exposures
+from napari_tsor.prostate.review.log import ReviewLog
 from napari_tsor.prostate.review.merging import merge
 from napari_tsor.prostate.review.records import Review, Reviews
 from napari_tsor.storage import data_dir
@@ -32,8 +35,9 @@ class ReviewStore:
 
     def __init__(self, folder: Path, *, is_read_later: bool = False) -> None:
         self._folder = folder.absolute()
-        self.shared = ReviewLog(self._folder / REVIEW_FILE)
-        self.personal = ReviewLog(data_dir() / REVIEW_FILE)
+        self.shared = ReviewLog(self._folder / REVIEW_FILE, is_shared=True)
+        self.personal = ReviewLog(data_dir() / REVIEW_FILE, is_shared=False)
+        self.exposures = Exposures(self._folder)
         self._latest: dict[str, Reviews] = {}
         self._ids: set[str] = set()
         self._lock = threading.RLock()
@@ -61,8 +65,6 @@ class ReviewStore:
         It raises UnreachableError only if neither file can be written.
         """
         faults: dict[ReviewLog, Exception] = {}
-        with suppress(OSError):  # SQLite will say that it cannot open the file
-            self.personal.file.parent.mkdir(parents=True, exist_ok=True)
         with self._lock, ExitStack() as everything:
             held = {}
             for log in (self.personal, self.shared):
@@ -93,7 +95,9 @@ class ReviewStore:
 
         Only of slides that are in it now: a drive letter or an inbox is used for many things.
         """
+        self.exposures.catch_up(fingerprints)
         with suppress(UnreachableError):
+            self.shared.database.share()
             if missing := self.personal.ids() - self.shared.ids():
                 made = self.personal.made_in(self._folder)
                 if late := [r for r in made if r.id in missing and r.fingerprint in fingerprints]:
@@ -110,6 +114,14 @@ class ReviewStore:
                 self._latest[review.fingerprint] = Reviews(
                     tuple(sorted([*others, review], key=_age))
                 )
+
+
+def reviews_of(slide: Path, fingerprint: str) -> Reviews:
+    """Return one slide's reviews, from this computer and from the nearest review file above it."""
+    folders = (one for one in slide.absolute().parents if os.path.lexists(one / REVIEW_FILE))
+    history = ReviewStore(next(folders, slide.parent), is_read_later=True).history(fingerprint)
+    latest = {review.reviewer: review for review in history}
+    return Reviews(tuple(sorted(latest.values(), key=_age)))
 
 
 def _age(review: Review) -> tuple[datetime | None, str]:

@@ -1,0 +1,32 @@
+"""The legend of whichever map lies over the slide."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+from qtpy.QtWidgets import QLabel
+
+from napari_tsor.prostate.findings.pattern_map import COLOURS
+from napari_tsor.prostate.findings.pictures import colour_on_tissue
+from napari_tsor.prostate.heatmap_picture import HEATMAP_MEANING
+
+
+class Legend(QLabel):
+    def describe(self, layer: Any) -> None:
+        """Explain the heatmap or the pattern map, or nothing if `layer` is None."""
+        if layer is None:
+            self.clear()
+        elif isinstance(layer, Image):
+            colours = 255 * layer.colormap.map(np.linspace(0, 1, 5) ** layer.gamma)[:, :3]
+            self.setText(f"Attention: low {''.join(map(_swatch, colours.tolist()))} high")
+            self.setToolTip(f"{HEATMAP_MEANING} G hides it.")
+        else:
+            parts = (f"{_swatch(colour_on_tissue(one))}&nbsp;{one or 'benign'}" for one in COLOURS)
+            self.setText(f"Model’s map: {' '.join(parts)}")
+            self.setToolTip("The model’s Gleason patterns. G hides them; ] and [ tour the foci.")
+        self.setVisible(layer is not None)
+
+
+def _swatch(colour: Sequence[float]) -> str:
+    return f'<span style="color: rgb{tuple(map(round, colour))}">█</span>'

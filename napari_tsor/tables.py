@@ -26,8 +26,11 @@ MAX_UNPACKED_MEGABYTES = 500
 HEADER_SEARCH_ROWS = 100
 TOP_BYTES = 250_000
 
-# A table has too little prose to choose among all encodings: even UTF-8 gets taken for Korean.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# A table has too little prose to choose among all encodings: Spanish gets taken for Latvian.
+_ENCODINGS = [
+    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32",
+    "cp1250", "cp1251", "cp1252", "cp1253", "cp932", "cp949", "gb18030",
+]  # fmt: skip
 _SEPARATORS = ",;\t|"
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 _INVISIBLE = re.compile("[\x00\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff\x1a]")
@@ -99,7 +102,7 @@ def read_chunks(path: Path, top: Table, **options: Any) -> Iterator[tuple[Any, f
             for chunk in pd.read_csv(
                 content,
                 sep=top.separator,
-                encoding=top.encoding,
+                encoding=top.encoding.replace("ascii", "utf-8"),  # later rows may go beyond it
                 encoding_errors="replace",
                 skiprows=top.header.number,
                 names=range(len(top.header.cells)),
@@ -210,12 +213,12 @@ def _text_rows(
     path: Path, content: bytes, is_header: HeaderTest | None
 ) -> tuple[list[Row], tuple[str, ...]]:
     """The rows, with their separator and encoding."""
-    import charset_normalizer
+    import chardet
 
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
-    if decoded is None:
+    found = chardet.detect(content, max_bytes=MAX_MEGABYTES * 10**6, include_encodings=_ENCODINGS)
+    if (encoding := found["encoding"]) is None:
         raise TableError(f'{path.name} cannot be read. Save it as "CSV UTF-8" or as .xlsx.')
-    text = str(decoded)
+    text = content.decode(encoding, "replace")
 
     def fit(separator: str) -> tuple[int, int, int]:
         top: list[Row] = []
@@ -230,7 +233,7 @@ def _text_rows(
         return height, width, sum(len(row.cells) > 1 for row in top)
 
     separator = max(_SEPARATORS, key=fit)
-    return list(_split(path, text, separator)), (separator, decoded.encoding)
+    return list(_split(path, text, separator)), (separator, encoding)
 
 
 def _split(path: Path, text: str, separator: str) -> Iterator[Row]:

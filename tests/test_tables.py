@@ -201,3 +201,27 @@ def test_rows_that_describe_the_columns_are_not_the_header(tmp_path, is_header):
 def test_a_header_may_begin_with_a_hash(tmp_path, text):
     table = read_table(text_file(tmp_path, text))
     assert (table.header.cells, len(table.rows)) == (("#id", "site"), 2)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "values"),
+    [
+        ("utf-8", ["PSA ≥10", "Left base"]),
+        ("utf-16-le", ["Müller", "Иванов"]),
+        ("cp1252", ["Muñoz", "Lefèvre"]),
+        ("cp1250", ["Dvořák Jiří", "Černý Tomáš"]),
+        ("cp1251", ["Иванов Иван", "Петров Пётр"]),
+        ("cp932", ["山田太郎", "鈴木一郎", "佐藤たけし"]),
+        ("gbk", ["李建国", "王强", "张伟"]),
+    ],
+)
+def test_names_keep_their_letters(tmp_path, encoding, values):
+    text = "id,value\n" + "".join(f"A{n}.tiff,{value}\n" for n, value in enumerate(values))
+    assert [value for *_, value in read(text_file(tmp_path, text, encoding))] == values
+
+
+def test_utf8_far_below_the_top_of_a_table(tmp_path):
+    path = text_file(tmp_path, "id,value\n" + f"{'a' * 300},1\n" * 1000 + "b,≥10\n")
+    assert read(path)[-1][-1] == "≥10"
+    *_, (chunk, _) = tables.read_chunks(path, tables.read_top(path)[0])
+    assert chunk.iloc[-1, 1] == "≥10"

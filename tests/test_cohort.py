@@ -50,7 +50,7 @@ def test_panda_with_five_of_its_slides(real_data):
     ("cell", "file"),
     [
         ("ab", "x/AB.SVS"),
-        ("AB.svs", "ab.ome.tif"),
+        ("AB", "ab.ome.tif"),
         ("x/ab", "x/ab.svs"),
         ("./x/ab.svs", "x/ab.svs"),
         (r"D:\scans\x\ab.svs", "x/ab.svs"),
@@ -88,7 +88,7 @@ def test_files_of_one_name(tmp_path):
         ("07", 4),
         ("b", 0),
     ]
-    assert problems(cohort) == [("a", "ambiguous slide"), ("007", "ambiguous slide")]
+    assert problems(cohort) == [("a", "ambiguous slide"), ("007", "missing slide")]
 
 
 def test_a_slide_listed_twice(tmp_path):

@@ -1,11 +1,8 @@
 """Join a label table to a folder of slides, and list every row that cannot be trusted."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import get_args
@@ -24,14 +21,13 @@ from napari_tsor.prostate.labels import (
     slide_key,
 )
 from napari_tsor.prostate.sicap import whole_slides
-from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, is_annotation_mask, slide_name
+from napari_tsor.prostate.slide_folder import SlideFolder, Wanted
+from napari_tsor.slides.files import slide_name
 from napari_tsor.slides.identity import fingerprint
 from napari_tsor.tables import quoted
 
 # From the least to the most held out.
 SPLITS: tuple[Split, ...] = get_args(Split)
-_Index = dict[tuple[str, ...], list[Path]]
-_CHANGED_BY_EXCEL = re.compile(r"\d([.,]\d+)?e\+\d+|\d{4}-\d\d-\d\d|\d\d?-[a-z]{3}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,8 @@ class _Entry:
 
     label: Label
     problem: Problem | None
-    files: Sequence[Path]
+    files: tuple[Path, ...]
+    why_missing: str
     content: str | None = None
 
     def leave_out(self, kind: str, reason: str) -> None:
@@ -119,7 +116,10 @@ class _Entry:
 
     @property
     def identity(self) -> Hashable:
-        return self.content or slide_key(self.label.slide) or self.label.row
+        if self.content or not self.label.slide:
+            return self.content or self.label.row
+        # With no file to compare, two patients' slides may just share a name.
+        return slide_key(self.label.slide), id_key(self.label.patient or "")
 
     @property
     def rank(self) -> int:
@@ -140,8 +140,12 @@ def load_cohort(
         raise TableError(f"{slides} is not PANDA or SICAPv2, so it needs a label table (--labels).")
     table = read_labels(labels, columns)
     slides = whole_slides(slides, listener)
-    folder = SlideFolder(slides)
-    entries = [_Entry(label, label.problem, folder.match(label.slide)) for label in table.labels]
+    wanted = [Wanted(one.slide, one.case or "", one.patient or "") for one in table.labels]
+    folder = SlideFolder(slides, wanted)
+    entries = [
+        _Entry(label, label.problem, found.files, found.why_none)
+        for label, found in zip(table.labels, map(folder.find, wanted), strict=True)
+    ]
     _identify(entries, folder)
     same_slide: dict[Hashable, list[_Entry]] = defaultdict(list)
     for entry in entries:
@@ -151,10 +155,10 @@ def load_cohort(
             _leave_out_contradictions(group)
     for entry in entries:
         if not entry.files:
-            entry.leave_out("missing slide", missing_reason(entry.label.slide))
+            entry.leave_out("missing slide", entry.why_missing)
     _leave_out_leaks(entries)
     kept = {_keep_one(group) for group in same_slide.values()}
-    named = {path for paths in folder.matches.values() for path in paths}
+    named = {path for entry in entries for path in entry.files}
     return Cohort(
         cases=tuple(_cases([entry for entry in entries if entry.label.row in kept], slides)),
         problems=tuple(entry.problem for entry in entries if entry.problem),
@@ -180,75 +184,13 @@ def own_table(slides: Path) -> Path | None:
     return None
 
 
-class SlideFolder:
-    """The slide files below a folder, indexed by every way in which a cell can name one."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.files = [path for path in find_slides(root) if not is_annotation_mask(path)]
-        self.matches: dict[str, list[Path]] = {}
-        self._by_name: dict[str, list[Path]] = defaultdict(list)
-        for path in self.files:
-            for name in {path.name, slide_name(path)}:
-                self._by_name[_composed(name)].append(path)
-
-    @cached_property
-    def _index(self) -> tuple[_Index, _Index]:
-        """By each ending of a path, and by the whole of it. Exact names do not need it."""
-        by_ending: _Index = defaultdict(list)
-        by_whole_path: _Index = defaultdict(list)
-        root_name = id_key(self.root.resolve().name)
-        for path in self.files:
-            key = (root_name, *slide_key(self.relative(path)))
-            by_whole_path[key[1:]].append(path)
-            for start in range(len(key)):
-                by_ending[key[start:]].append(path)
-        return by_ending, by_whole_path
-
-    def relative(self, path: Path) -> str:
-        return "/".join(path.parts[len(self.root.parts) :])
-
-    def match(self, cell: str) -> list[Path]:
-        if cell not in self.matches:
-            exact = self._by_name.get(cell)
-            self.matches[cell] = exact or self._closest(cell, self._candidates(cell))
-        return self.matches[cell]
-
-    def _candidates(self, cell: str) -> list[Path]:
-        key, (by_ending, by_whole_path) = slide_key(cell), self._index
-        if key in by_ending or not cell.lower().endswith(SLIDE_SUFFIXES):
-            return by_ending.get(key, [])
-        # A path from another computer. "b/1.svs" must still never match "a/1.svs".
-        endings = (key[start:] for start in range(len(key)))
-        return next((by_whole_path[end] for end in endings if end in by_whole_path), [])
-
-    @staticmethod
-    def _closest(cell: str, paths: list[Path]) -> list[Path]:
-        """Where case, zeros or the extension tell files apart, the cell's spelling decides."""
-        if len(paths) < 2:
-            return paths
-        name = re.split(r"[/\\]", cell)[-1]
-        spellings = {path: (_composed(path.name), _composed(slide_name(path))) for path in paths}
-        return (
-            [path for path in paths if name in spellings[path]]
-            or [path for path in paths if name.lower() in map(str.lower, spellings[path])]
-            or paths
-        )
-
-
-def _composed(name: str) -> str:
-    # macOS stores an accent apart from its letter.
-    return unicodedata.normalize("NFC", name)
-
-
 def _identify(entries: Sequence[_Entry], folder: SlideFolder) -> None:
-    paths = list({path for paths in folder.matches.values() for path in paths})
+    paths = list({path for entry in entries for path in entry.files})
     # Slides often lie on a network drive, where reading several at once hides the wait.
     with ThreadPool(8) as pool:
         contents = dict(zip(paths, pool.imap(_content, paths, chunksize=16), strict=True))
-    found = {cell: {contents[path] for path in paths} for cell, paths in folder.matches.items()}
     for entry in entries:
-        entry_contents = found[entry.label.slide]
+        entry_contents = {contents[path] for path in entry.files}
         if len(entry_contents) == 1 and None not in entry_contents:
             entry.content = contents[entry.files[0]]
         elif entry.files:
@@ -267,13 +209,6 @@ def _content(path: Path) -> str | None:
         return None
 
 
-def missing_reason(cell: str) -> str:
-    reason = f"the folder has no slide file named {quoted([cell])}"
-    if _CHANGED_BY_EXCEL.fullmatch(cell):
-        return f"{reason}; if Excel changed the name, format the column as Text and type it again"
-    return reason
-
-
 def _leave_out_contradictions(group: Sequence[_Entry]) -> None:
     """Rows for one slide stand or fall together."""
     labels = [entry.label for entry in group]
@@ -282,8 +217,8 @@ def _leave_out_contradictions(group: Sequence[_Entry]) -> None:
         len({label.isup for label in labels}) > 1
         or len({label.gleason for label in labels if label.gleason}) > 1
     )
-    # Copies of a file may well be filed under two patients; one name may not.
-    owners = {(slide_key(one.slide), id_key(one.patient)) for one in labels if one.patient}
+    # Copies of a file may well be filed under two patients; one file may not.
+    owners = {(one.files, id_key(one.label.patient)) for one in group if one.label.patient}
     if faulty:
         reason = f"the same slide is in row {faulty.row}, which needs correcting first"
     elif differs or len(owners) > len({name for name, _ in owners}):

@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from napari_tsor.errors import TableError
+from napari_tsor.prostate import redcap
 from napari_tsor.prostate.gleason import (
     BENIGN,
     SCORES,
@@ -18,6 +19,19 @@ from napari_tsor.prostate.gleason import (
     parse_gleason,
     parse_isup,
     possible_scores,
+)
+from napari_tsor.prostate.table_columns import (
+    CASE_NAMES,
+    GDC_PATIENT_NAMES,
+    ID,
+    PATIENT_NAMES,
+    SAMPLE_NAMES,
+    SLIDE_NAMES,
+    columns_named,
+    is_blank,
+    letters,
+    role_of,
+    without_database_keys,
 )
 from napari_tsor.slides.files import SLIDE_SUFFIXES, slide_name
 from napari_tsor.tables import Row, Table, quoted, read_table
@@ -63,6 +77,7 @@ class Label:
     split: Split | None
     problem: Problem | None
     centre: str | None = None
+    case: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,30 +88,25 @@ class LabelTable:
     note_rows: tuple[int, ...]
 
 
-_ID = "(id|name|no|nr|num|number|code)?"
 _PATTERN = "(gleason|gs|pattern|grade|score)*"
-# Headers are compared without case, spaces, punctuation or a remark in brackets.
 USUAL_NAMES = {
-    "slide": f"(slide|image|wsi|scan|file)(file)?({_ID}|path)|slides|path",
+    "slide": SLIDE_NAMES,
     "isup": "(who)?isup(grade)?(group)?|(gleason|who)?gradegroup|gg",
     "primary": f"{_PATTERN}(primary|major){_PATTERN}",
     "secondary": f"{_PATTERN}(secondary|minor){_PATTERN}",
     "gleason": "gleason(score|grade|sum|total)?|gs",
-    "patient": "(patient|subject|participant|pat|pt)(id|no|nr|num|number|code)|patient|subject|pid",
+    "patient": PATIENT_NAMES,
     "split": "(data|dataset)?(split|partition)|(train(val(idation)?)?|is)?test(set|split)?|holdout",
     # Not "site", which is where in the prostate a core was taken.
-    "centre": f"(cent(er|re)|(data)?provider|hospital|institution|lab(oratory)?){_ID}",
+    "centre": f"(cent(er|re)|(data)?provider|hospital|institution|lab(oratory)?){ID}",
 }
-_LAST_RESORT_NAMES = {
-    "slide": f"id|name|(sample|specimen|biopsy){_ID}",
-    "patient": f"(case|accession){_ID}|mrn|.*patient(en)?(id|nr|number|name|code|key|pseudonym).*",
-}
+_OTHER_SLIDE_NAMES = f"id|name|(specimen|biopsy){ID}|{SAMPLE_NAMES}"
+_OTHER_PATIENT_NAMES = "mrn|.*patient(en)?(id|nr|number|name|code|key|pseudonym).*"
 _SPLIT_NAMES: dict[Split, str] = {
     "train": "train(ing)?",
     "validation": "val(id(ation|ate)?)?|dev|tun(e|ing)",
     "test": "test(ing)?|(hold|held)out",
 }
-_BLANKS = {"", "-", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "nan", "null", "unknown"}
 _TOTALS = re.compile(r"(grand )?(total|sum|mean|average|count)s?:?", re.IGNORECASE)
 _GRADE_WORDS = re.compile("isup|gleason|grade|primary|major|gg|gs", re.IGNORECASE)
 _PROSE = re.compile(r"[#*`]|.*:( |$)|notes?$|(\S+\s+){2}", re.IGNORECASE)
@@ -112,16 +122,25 @@ def read_labels(path: Path, columns: LabelColumns = LabelColumns()) -> LabelTabl
         return bool(roles["slide"] and has_grade)
 
     table = read_table(path, is_header, _header_help(chosen))
-    reader = _RowReader(table, _find_columns(table, chosen))
+    roles = _find_columns(table, chosen)
+    cases = columns_named(table.header.cells, CASE_NAMES)
+    of_patient = [*roles["patient"], *roles["split"], *roles["centre"]]
+    table = redcap.slide_rows(table, roles["slide"], of_patient, cases)
+    reader = _RowReader(table, {**roles, "case": cases})
     graded = {row.number for row in table.rows if reader.has_grade(row)}
     for row in table.rows:
         if row.number not in graded:
             _refuse_second_table(table, row, is_header, has_split=bool(reader.roles["split"]))
     notes = set(note_rows(table, graded, slide_column=reader.roles["slide"][0]))
     labels = tuple(reader.label(row) for row in table.rows if row.number not in notes)
+    if columns_named(table.header.cells, GDC_PATIENT_NAMES):
+        # The GDC has a row for each diagnosis and treatment, and not all of them give the grade.
+        slides = {label.slide for label in labels if label.row in graded}
+        empty = {row.number for row in table.rows if reader.is_ungraded(row)}
+        labels = tuple(one for one in labels if one.row not in empty or one.slide not in slides)
     used = {
         role: tuple(table.header.cells[index] for index in indices)
-        for role, indices in reader.roles.items()
+        for role, indices in roles.items()
         if indices
     }
     return LabelTable(labels, used, tuple(sorted(notes)))
@@ -151,33 +170,22 @@ def _header_help(chosen: Mapping[str, str]) -> str:
     )
 
 
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
-
-
-def role_of(header: str, names: Mapping[str, str]) -> str | None:
-    # Whole first, so that "Gleason (primary)" is a pattern and not a score.
-    for name in (_letters(header), _letters(re.sub(r"[(\[].*", "", header, flags=re.DOTALL))):
-        for role, pattern in names.items():
-            if len(name) < 40 and re.fullmatch(pattern, name):
-                return role
-    return None
-
-
 def _mentioned_grade(header: str) -> str | None:
     """The role of a header such as "ISUP revised"."""
-    if re.search("%|percent|pct|tertiary|primary|secondary", header, re.IGNORECASE):
+    # REDCap's "isup_complete" and "isup___2" hold 0, 1 or 2, which are not grades.
+    other = r"%|percent|pct|tertiary|primary|secondary|_complete$|___|\(choice="
+    if re.search(other, header, re.IGNORECASE):
         return None
-    if re.search("isup|gradegroup", _letters(header)):
+    if re.search("isup|gradegroup", letters(header)):
         return "isup"
-    return "gleason" if "gleason" in _letters(header) else None
+    return "gleason" if "gleason" in letters(header) else None
 
 
 def _columns_by_name(headers: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
     roles: dict[str, list[int]] = {role: [] for role in USUAL_NAMES}
     for role, name in chosen.items():
         exact = [index for index, header in enumerate(headers) if header == name.strip()]
-        alike = [i for i, text in enumerate(headers) if text and _letters(text) == _letters(name)]
+        alike = [i for i, text in enumerate(headers) if text and letters(text) == letters(name)]
         roles[role] = exact or alike
     settled = {*chosen, *(("primary", "secondary") if "gleason" in chosen else ())}
     free = [i for i in range(len(headers)) if not any(i in taken for taken in roles.values())]
@@ -185,10 +193,16 @@ def _columns_by_name(headers: Sequence[str], chosen: Mapping[str, str]) -> dict[
         found = role_of(headers[index], USUAL_NAMES) or _mentioned_grade(headers[index])
         if found and found not in settled:
             roles[found].append(index)
-    for role in _LAST_RESORT_NAMES.keys() - settled:
-        roles[role] = roles[role] or [
-            index for index in free if role_of(headers[index], _LAST_RESORT_NAMES) == role
-        ]
+    unused = [header if index in free else "" for index, header in enumerate(headers)]
+    if "slide" not in chosen and not roles["slide"]:
+        roles["slide"] = columns_named(unused, _OTHER_SLIDE_NAMES, GDC_PATIENT_NAMES)
+    if "patient" not in chosen and not roles["patient"]:
+        roles["patient"] = (
+            columns_named(headers, PATIENT_NAMES, GDC_PATIENT_NAMES)
+            or columns_named(unused, _OTHER_PATIENT_NAMES)
+            or redcap.record_column(headers)
+            or columns_named(unused, CASE_NAMES, redcap.RECORD_NAMES)
+        )
     return roles
 
 
@@ -201,6 +215,8 @@ def _find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int
                 f'{table.source} has no column "{name}" (--{role}-column). '
                 f"Its columns are {quoted(filter(None, headers))}."
             )
+    for role in ("slide", "patient"):
+        roles[role] = without_database_keys(table, roles[role])
 
     def mostly(index: int, parse: Callable[[str], object]) -> bool:
         cells = [row.cells[index] for row in table.rows if not is_blank(row.cells[index])]
@@ -261,10 +277,6 @@ def note_rows(table: Table, graded: set[int], slide_column: int) -> Iterator[int
             last_label = row.number
 
 
-def is_blank(cell: str) -> bool:
-    return cell.casefold() in _BLANKS
-
-
 def _reads(parse: Callable[[str], object], cell: str) -> bool:
     try:
         parse(cell)
@@ -276,7 +288,7 @@ def _reads(parse: Callable[[str], object], cell: str) -> bool:
 @lru_cache(maxsize=1024)
 def _parse_split(text: str) -> Split:
     for split, pattern in _SPLIT_NAMES.items():
-        if re.fullmatch(f"({pattern})(set|data|slides|cohort)?", _letters(text)):
+        if re.fullmatch(f"({pattern})(set|data|slides|cohort)?", letters(text)):
             return split
     raise ValueError("is not a split; write train, validation or test")
 
@@ -305,6 +317,9 @@ class _RowReader:
             _reads(parse, row.cells[index]) for role, parse in parsers for index in self.roles[role]
         )
 
+    def is_ungraded(self, row: Row) -> bool:
+        return not self._describe(row, "isup", "gleason", "primary", "secondary")
+
     def label(self, row: Row) -> Label:
         if len(self.roles["slide"]) > 1:
             self._agreed(row, "slide", lambda cell: slide_key(cell)[-1:])
@@ -325,7 +340,8 @@ class _RowReader:
         except _RowError as error:
             problem = Problem(slide, error.kind, f"Row {row.number}: {error.reason}.")
         centre = next((cell for _, cell in self._filled(row, "centre")), None)
-        return Label(row.number, slide, isup, gleason, patient, split, problem, centre)
+        case = next((cell for _, cell in self._filled(row, "case")), None)
+        return Label(row.number, slide, isup, gleason, patient, split, problem, centre, case)
 
     def _split(self, row: Row) -> Split:
         split = self._agreed(row, "split", _parse_split) if self.roles["split"] else "train"

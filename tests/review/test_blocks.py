@@ -17,6 +17,8 @@ from napari_tsor.prostate.review.cases import by_block, read_cases
         ("part,block", ["A,1", "B,1", "a,1"], [[0, 2], [1]]),
         ("Jar no.,site,block", ["1,Left,1", "2,Left,1", "2,,1"], [[0], [1, 2]]),
         ("Specimen,Cassette", ["A,1", "B,1"], [[0], [1]]),
+        ("side,site,block", ["Left,Apex,1", "Right,Apex,1"], [[0], [1]]),
+        ("specimen,jar,block", ["S1,A,1", "S1,B,1", "S1,A,1"], [[0, 2], [1]]),
     ],
 )
 def test_slides_share_a_block_only_where_the_table_says_so(tmp_path, header, rows, blocks):

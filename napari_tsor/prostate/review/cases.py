@@ -8,20 +8,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_tsor.errors import SlideError, TableError
-from napari_tsor.prostate.cohort import SlideFolder, missing_reason
-from napari_tsor.prostate.labels import USUAL_NAMES, is_blank, note_rows, role_of, slide_key
+from napari_tsor.prostate import redcap
+from napari_tsor.prostate.labels import note_rows, slide_key
+from napari_tsor.prostate.slide_folder import Found, SlideFolder, Wanted
+from napari_tsor.prostate.table_columns import (
+    CASE_NAMES,
+    GDC_PATIENT_NAMES,
+    ID,
+    PATIENT_NAMES,
+    SAMPLE_NAMES,
+    SLIDE_NAMES,
+    columns_named,
+    is_blank,
+    without_database_keys,
+)
 from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, is_annotation_mask, slide_name
 from napari_tsor.tables import Row, Table, quoted, read_table
 
-_ID = "(id|name|no|nr|num|number|code)?"
-_COLUMNS = {
-    "slide": USUAL_NAMES["slide"],
-    "case": f"(case|accession){_ID}",
-    "patient": f"{USUAL_NAMES['patient']}|patientname|mrn",
-    "site": "(biopsy|core|anatomic(al)?)?(site|location)",
-    "block": f"(block|cassette){_ID}",
-    "part": f"(specimen)?(part|specimen|jar|pot|container|vial)({_ID}|label|letter)",
-}
+_PATIENT_NAMES = f"{PATIENT_NAMES}|patientname|mrn"
+_SITE_NAMES = "(biopsy|core|anatomic(al)?)?(site|location)"
+_BLOCK_NAMES = f"(paraffin|tissue|ffpe)?(block|cassette)({ID}|label|letter)"
+_PART_NAMES = (
+    f"(specimen)?(part|specimen|jar|pot|container|vial)({ID}|label|letter)|side|laterality"
+)
 _AND = " / "
 _HEADER_HELP = 'A case table needs a header row with a "slide" and a "case" column.'
 
@@ -112,19 +121,23 @@ def read_cases(table: Path, slides: Path | None = None) -> CaseList:
         raise TableError(f"{table.name} is a slide. Choose its folder, or a table of cases.")
     sheet = read_table(table, _is_header, _HEADER_HELP)
     columns = _columns(sheet)
-    folder = SlideFolder((slides or table.parent).absolute())
-    found = {row.number: _find(row.cells[columns["slide"]], folder) for row in sheet.rows}
-    with_files = {number for number, paths in found.items() if paths}
+    sheet = redcap.slide_rows(sheet, columns["slide"], columns["patient"], columns["case"])
+    cells = {row.number: _cells(sheet, row, columns) for row in sheet.rows}
+    wanted = {n: Wanted(one["slide"], one["case"], one["patient"]) for n, one in cells.items()}
+    folder = SlideFolder((slides or table.parent).absolute(), list(wanted.values()))
+    found = {number: _find(row, folder) for number, row in wanted.items()}
+    with_files = {number for number, one in found.items() if one.files}
     if not with_files:
         raise TableError(
             f"None of the slides in {sheet.source} is in or below {folder.root}. Put the table "
-            "in the slides' folder, or write each file's whole path."
+            "in the slides' folder, or write each file's whole path. Row "
+            f"{sheet.rows[0].number}: {found[sheet.rows[0].number].why_none}."
         )
     notes = set(found) - with_files
     if notes:
-        notes.intersection_update(note_rows(sheet, with_files, columns["slide"]))
+        notes.intersection_update(note_rows(sheet, with_files, columns["slide"][0]))
     rows = {
-        row.number: _listed(sheet, row, columns, found[row.number], folder)
+        row.number: _listed(sheet, row, cells[row.number], found[row.number], folder)
         for row in sheet.rows
         if row.number not in notes
     }
@@ -134,7 +147,7 @@ def read_cases(table: Path, slides: Path | None = None) -> CaseList:
         slide if slide.problem or slide.name == name else replace(slide, name=name)
         for slide, name in zip(listed, names, strict=True)
     ]
-    unlisted = set(folder.files).difference(*found.values())
+    unlisted = set(folder.files).difference(*(one.files for one in found.values()))
     listed, clashes = _in_cases(listed)
     remarks = {
         "Rows whose file was not found": [slide.name for slide in listed if slide.problem],
@@ -154,59 +167,90 @@ def read_cases(table: Path, slides: Path | None = None) -> CaseList:
 
 
 def _is_header(cells: Sequence[str]) -> bool:
-    roles = {role_of(cell, _COLUMNS) for cell in cells}
-    return "slide" in roles and bool(roles & {"case", "patient"})
+    columns = _columns_by_name(cells)
+    return bool(columns["slide"] and (columns["case"] or columns["patient"]))
 
 
-def _columns(sheet: Table) -> dict[str, int]:
-    columns: dict[str, int] = {}
-    headers = sheet.header.cells
-    for index, header in enumerate(headers):
-        if role := role_of(header, _COLUMNS):
-            if (first := columns.setdefault(role, index)) == index:
-                continue
-            same = (lambda cell: slide_key(cell)[-1:]) if role == "slide" else str.casefold
-            if any(same(row.cells[first]) != same(row.cells[index]) for row in sheet.rows):
-                raise TableError(
-                    f"{sheet.source} has two columns for the {role} "
-                    f"({quoted([headers[first], header])}). Rename or delete one."
-                )
+def _columns_by_name(headers: Sequence[str]) -> dict[str, list[int]]:
+    case = columns_named(headers, CASE_NAMES)
+    patient = columns_named(headers, _PATIENT_NAMES, GDC_PATIENT_NAMES)
+    patient = patient or redcap.record_column(headers)
+    if not (case or patient):  # beside a case column, a record may be a single slide
+        patient = columns_named(headers, redcap.RECORD_NAMES)
+    return {
+        "slide": columns_named(headers, SLIDE_NAMES, SAMPLE_NAMES, GDC_PATIENT_NAMES),
+        "case": case,
+        "patient": patient,
+        "site": columns_named(headers, _SITE_NAMES),
+        "block": columns_named(headers, _BLOCK_NAMES),
+        "part": columns_named(headers, _PART_NAMES),
+    }
+
+
+def _columns(sheet: Table) -> dict[str, list[int]]:
+    columns = _columns_by_name(sheet.header.cells)
+    columns["slide"] = without_database_keys(sheet, columns["slide"])
+    if gdc_case := columns_named(sheet.header.cells, GDC_PATIENT_NAMES):
+        columns["case"] = without_database_keys(sheet, columns["case"] + gdc_case)[:1]
     return columns
 
 
-def _find(cell: str, folder: SlideFolder) -> list[Path]:
-    if is_blank(cell):
-        return []
-    if not cell.lower().endswith(SLIDE_SUFFIXES):
-        return folder.match(cell)
-    if "/" not in cell and "\\" not in cell and len(folder.match(cell)) == 1:
-        return folder.match(cell)
+def _cells(sheet: Table, row: Row, columns: dict[str, list[int]]) -> dict[str, str]:
+    """Return what the row says for each role, which is "" if nothing."""
+    cells = {}
+    for role, indices in columns.items():
+        filled = [" ".join(row.cells[i].split()) for i in indices if not is_blank(row.cells[i])]
+        if role == "part":  # a specimen, its jar and its side may each have a column
+            cells[role] = " ".join(filled)
+            continue
+        distinct = {slide_key(one)[-1:] if role == "slide" else one.casefold() for one in filled}
+        if len(distinct) > 1:
+            raise TableError(
+                f"{sheet.source} has two columns for the {role} "
+                f"({quoted(sheet.header.cells[i] for i in indices)}). Rename or delete one."
+            )
+        cells[role] = max(filled, key=len, default="")
+    if not columns["case"]:
+        cells["case"] = cells["patient"]
+    return cells
+
+
+def _find(row: Wanted, folder: SlideFolder) -> Found:
+    found = folder.find(row)
+    if not row.cell.lower().endswith(SLIDE_SUFFIXES):
+        return found
     # os.path, since a cell may be a sentence too long to be any file's name.
-    path = Path(os.path.normpath(folder.root / cell))
-    return [path] if os.path.exists(path) else folder.match(cell)  # noqa: PTH110
+    path = Path(os.path.normpath(folder.root / row.cell.replace("\\", os.sep)))
+    is_bare_name = path.name == row.cell
+    if path in found.files or (not is_bare_name and os.path.exists(path)):  # noqa: PTH110
+        return Found((path,))
+    # A search passes over some files, such as all but the first of a DICOM slide.
+    if not found.files and os.path.exists(path) and path not in folder.files:  # noqa: PTH110
+        return Found((path,))
+    return found
 
 
 def _listed(
-    sheet: Table, row: Row, columns: dict[str, int], paths: list[Path], folder: SlideFolder
+    sheet: Table, row: Row, cells: dict[str, str], found: Found, folder: SlideFolder
 ) -> Listed:
     if len(row.cells) > len(sheet.header.cells):
         raise TableError(
             f"{sheet.source}, row {row.number} has more cells than the header "
             f"({quoted(row.cells)}). Remove the extra separator, or give the column a header."
         )
-    cells = {role: " ".join(row.cells[index].split()) for role, index in columns.items()}
-    cells = {role: "" if is_blank(cell) else cell for role, cell in cells.items()}
+    cells, paths = dict(cells), found.files
     name, problem = cells.pop("slide"), ""
     if not name:
         name, problem = f"row {row.number}", "it names no slide"
     elif not paths:
-        problem = missing_reason(name)
+        problem = found.why_none
     elif len(paths) > 1:
         files = quoted(map(folder.relative, paths), limit=3)
         problem = f"several files fit ({files}); write the folder and the extension too"
-    cells.setdefault("case", cells.get("patient", ""))
     if problem:
-        nowhere = folder.root / f"{name.replace('/', ' ')}.missing"
+        # With the owner, since two patients' missing slides may share a name.
+        owner = re.sub(r"\W", "_", f"{cells['case']} {cells['patient']}".casefold())
+        nowhere = folder.root / owner / f"{name.replace('/', ' ')}.missing"
         return Listed(nowhere, name, **cells, problem=f"Row {row.number}: {problem}.")
     return Listed(paths[0], name, **cells)
 

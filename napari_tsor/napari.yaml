@@ -38,7 +38,12 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.svs", "*.tif", "*.tiff", "*.btf", "*.qptiff", "*.ndpi", "*.mrxs", "*.scn", "*.bif",
-         "*.vms", "*.vmu", "*.svslide", "*.czi", "*.avs", "*.dcm", "*.zarr"]
+         "*.vms", "*.vmu", "*.svslide", "*.czi", "*.avs", "*.dcm", "*.dicom", "*.tf2", "*.tf8",
+         "*.ptif", "*.zarr",
+         # These cannot be read. The reader says how to convert them.
+         "*.vsi", "*.isyntax", "*.i2syntax", "*.kfb", "*.kfbf", "*.sdpc", "*.dyqx", "*.mds",
+         "*.mdsx", "*.tmap", "*.tron", "*.zyp", "*.ibl", "*.rts", "*.vsf", "*.iris", "*.szi",
+         "*.zif"]
   widgets:
     - command: napari-tsor.grade_biopsy
       display_name: Grade biopsy

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import napari
+from npe2 import PluginManager
 
 from napari_tsor.errors import SlideError
 from napari_tsor.gui.layers import LayerData, slide_layer_data
+from napari_tsor.slides.foreign import is_foreign
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import UnsuitedError
 from napari_tsor.slides.viewing import SlideView
@@ -40,8 +42,18 @@ def _as_list(path: Paths) -> list[Path]:
     return [Path(path)] if isinstance(path, str | Path) else [Path(file) for file in path]
 
 
+def has_own_plugin(path: Path) -> bool:
+    """Whether a file is in a format that this plugin cannot read, and another offers to."""
+    if not is_foreign(path):
+        return False
+    readers = PluginManager.instance().iter_compatible_readers([str(path)])
+    return any(reader.plugin_name not in ("napari", "napari-tsor") for reader in readers)
+
+
 def is_for_us(path: Path) -> bool:
     """Slides and fields of tissue. Other pictures, and stacks, stay with napari's reader."""
+    if has_own_plugin(path):
+        return False
     try:
         with Slide(path) as slide:
             source = slide.source

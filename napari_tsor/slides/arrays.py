@@ -15,8 +15,7 @@ from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import StorePath
 
-from napari_tsor.slides.pyramid import Box
-from napari_tsor.slides.source import Pixels
+from napari_tsor.slides.source import Box, Pixels
 from napari_tsor.slides.viewing import SlideView
 
 Window = tuple[SlideView, int, Box, int]

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from napari_tsor.slides.cache import TILES
+from napari_tsor.slides.first_use import first_use
 from napari_tsor.slides.source import Pixels, Rgb
 
 _TABLE_BYTES = 4 << 24
@@ -56,9 +57,11 @@ def to_screen(profile: bytes | None) -> ToScreen | None:
     """None if there is nothing to do. Raises `ValueError` if the profile is unusable."""
     if not profile:
         return None
+    probe = (np.indices((6, 6, 6), np.uint8) * 51).T.reshape(36, 6, 3).copy()
     try:
-        conversion = ToScreen(profile)
+        with first_use("littlecms"):
+            conversion = ToScreen(profile)
+            converted = conversion.convert(probe)
     except (OSError, ImageCms.PyCMSError) as error:
         raise ValueError(str(error)) from error
-    probe = (np.indices((6, 6, 6), np.uint8) * 51).T.reshape(36, 6, 3).copy()
-    return conversion if cv2.absdiff(conversion.convert(probe), probe).max() > 1 else None
+    return conversion if cv2.absdiff(converted, probe).max() > 1 else None

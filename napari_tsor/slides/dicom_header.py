@@ -3,10 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from napari_tsor.slides.first_use import first_use
+
 _SERIES_UID = 0x0020000E
 
 
 def is_dicom(path: Path) -> bool:
+    if not path.is_file():  # opening a pipe would wait for good
+        return False
     try:
         with path.open("rb") as file:
             return file.read(132)[128:] == b"DICM"
@@ -16,9 +20,10 @@ def is_dicom(path: Path) -> bool:
 
 def series_of(path: Path) -> str | None:
     """Return a file's series UID, or None if it is not DICOM or is too damaged to tell."""
-    if not path.is_file() or not is_dicom(path):
+    if not is_dicom(path):
         return None
-    from pydicom.filereader import read_partial  # slow to import
+    with first_use("pydicom"):
+        from pydicom.filereader import read_partial  # slow to import
 
     def is_past_it(tag: int, *_: Any) -> bool:
         return tag > _SERIES_UID

@@ -10,13 +10,16 @@ from xml.etree import ElementTree
 import openslide
 import tifffile
 
-from napari_tsor.slides.dicom_header import series_files
+from napari_tsor.slides.dicom_header import is_dicom, series_files, series_of
+from napari_tsor.slides.foreign import FOREIGN_FORMATS, is_foreign
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 SLIDE_SUFFIXES = (
     ".svs", ".tif", ".tiff", ".btf", ".qptiff", ".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu",
-    ".svslide", ".czi", ".avs", ".dcm", ".zarr", *_PICTURE_SUFFIXES,
+    ".svslide", ".czi", ".avs", ".dcm", ".dicom", ".tf2", ".tf8", ".ptif", ".zarr",
+    *_PICTURE_SUFFIXES, *FOREIGN_FORMATS,
 )  # fmt: skip
+"""Formats that cannot be read are among them, so that such a slide is reported and not missed."""
 
 SYNTHETIC_MARK = "napari-tsor synthetic phantom"
 """A slide whose TIFF description holds this is generated, and every front says so."""
@@ -58,7 +61,7 @@ def parts_of(path: Path) -> list[Path]:
     elif suffix in (".vms", ".vmu"):
         names = re.findall(rb"(?m)^\w*(?:File|Image)[^=\n]*=(.+)$", path.read_bytes())
         others = [path.parent / os.fsdecode(name.strip()) for name in names]
-    elif suffix in (".tif", ".tiff", ".btf"):
+    elif suffix in (".tif", ".tiff", ".btf", ".tf2", ".tf8"):
         others = _ome_companions(path)
     else:
         others = series_files(path)
@@ -89,7 +92,10 @@ def _ome_companions(path: Path) -> list[Path]:
 
 
 def find_slides(folder: Path) -> list[Path]:
-    """Every slide below a folder, sorted. Hidden files and folders are passed over."""
+    """Return every slide below a folder, sorted, whether or not its format can be read.
+
+    Hidden files and folders are passed over, and so is an original beside its converted copy.
+    """
     slides: list[Path] = []
     pictures: list[Path] = []
     visited: set[str] = set()
@@ -97,7 +103,8 @@ def find_slides(folder: Path) -> list[Path]:
     for root, folders, names in os.walk(folder, followlinks=True):
         parent = Path(root)
         if {"zarr.json", ".zattrs", ".zgroup", ".zarray"} & set(names):
-            slides += [parent] * is_slide_folder(parent)
+            if is_slide_folder(parent):
+                slides.append(parent)
             folders.clear()
             continue
         # Cohorts are often put together from links, and links can form a loop.
@@ -112,14 +119,22 @@ def find_slides(folder: Path) -> list[Path]:
             for name in sorted(names)
             if name.lower().endswith(SLIDE_SUFFIXES) and not name.startswith(".")
         ]
-        slides += _one_per_slide(file for file in files if not is_picture(file))
+        scans = [file for file in files if not is_picture(file)]
+        slides += _one_per_slide([*scans, *_unmarked_dicom(parent, names)])
         if parent not in without_fields and "Slidedat.ini" not in names:
             pictures += filter(is_picture, files)
         if parent in without_fields or _RESULT_FILES & set(names):
             without_fields |= {
                 parent / name for name in folders if _is_output(parent, name, folder)
             }
-    return sorted([*slides, *_fields(pictures, slides)])
+    readable = [slide for slide in slides if not is_foreign(slide)]
+    converted = {(slide.parent, slide_name(slide)) for slide in readable}
+    foreign = [
+        slide
+        for slide in filter(is_foreign, slides)
+        if (slide.parent, slide_name(slide)) not in converted
+    ]
+    return sorted([*readable, *foreign, *_fields(pictures, readable)])
 
 
 def is_picture(file: Path) -> bool:
@@ -145,17 +160,28 @@ def _fields(pictures: list[Path], slides: list[Path]) -> list[Path]:
 
 def dicom_slides(folder: Path) -> list[Path]:
     """One file for each whole-slide series that lies directly in a folder."""
-    files = sorted(file for file in folder.iterdir() if file.suffix.lower() == ".dcm")
-    return _one_per_slide(filter(openslide.OpenSlide.detect_format, files))
+    names = [file.name for file in folder.iterdir()]
+    files = sorted(folder / name for name in names if name.lower().endswith((".dcm", ".dicom")))
+    marked = filter(openslide.OpenSlide.detect_format, files)
+    return _one_per_slide([*marked, *_unmarked_dicom(folder, names)])
+
+
+def _unmarked_dicom(folder: Path, names: list[str]) -> list[Path]:
+    """Return the slide files with no extension, as archives export DICOM, sorted."""
+    files = sorted(folder / name for name in names if re.fullmatch(r"[^.]+(\.\d+)*", name))
+    return [file for file in files if is_dicom(file) and openslide.OpenSlide.detect_format(file)]
 
 
 def _one_per_slide(files: Iterable[Path]) -> list[Path]:
-    """A DICOM slide is a series of files, any of which opens all of it."""
+    """A DICOM slide is a series of files, any of which opens all of it. The first stands for it."""
     slides: dict[object, Path] = {}
     for file in files:
-        series = None
-        if file.suffix.lower() == ".dcm":
-            with suppress(openslide.OpenSlideError), openslide.OpenSlide(file) as slide:
-                series = slide.properties.get("dicom.SeriesInstanceUID")
+        series: object = None
+        if file.suffix.lower() in (".dcm", ".dicom") or file.suffix.lower() not in SLIDE_SUFFIXES:
+            try:
+                with openslide.OpenSlide(file) as slide:
+                    series = slide.properties.get("dicom.SeriesInstanceUID")
+            except openslide.OpenSlideError:
+                series = ("unreadable", series_of(file) or file)
         slides.setdefault(series or file, file)
     return list(slides.values())

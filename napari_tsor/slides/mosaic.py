@@ -1,8 +1,12 @@
 """Putting a region together from the tiles that it touches."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-from napari_tsor.slides.source import Level, Pixels
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from napari_tsor.slides.source import Level, Pixels
 
 
 def paste_tiles(

@@ -4,7 +4,16 @@ from pathlib import Path
 
 import openslide
 
-from napari_tsor.slides.source import Level, PixelSize, Rgb, Source, downsample_of, on_white
+from napari_tsor.slides.first_use import first_use
+from napari_tsor.slides.source import (
+    Level,
+    PixelSize,
+    Rgb,
+    Source,
+    check_sides,
+    downsample_of,
+    on_white,
+)
 
 _TILE = 512
 # Each handle would otherwise keep a cache of this size to itself.
@@ -15,6 +24,13 @@ class OpenSlideSource(Source):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._handle = self._open()
+        try:
+            self._describe()
+        except BaseException:
+            self.close()
+            raise
+
+    def _describe(self) -> None:
         properties = self._handle.properties
         self.format = properties["openslide.vendor"]
         self.description = properties.get("openslide.comment", "")
@@ -33,6 +49,8 @@ class OpenSlideSource(Source):
         self._top = int(properties.get("openslide.bounds-y", 0))
         width = int(properties.get("openslide.bounds-width", full_width))
         height = int(properties.get("openslide.bounds-height", full_height))
+        check_sides(full_width, full_height)
+        check_sides(width, height)
         self.levels = tuple(
             Level(
                 max(1, round(width * size[0] / full_width)),
@@ -44,7 +62,8 @@ class OpenSlideSource(Source):
         )
 
     def _open(self) -> openslide.OpenSlide:
-        handle = openslide.OpenSlide(self._path)
+        with first_use("openslide", self._path.suffix):
+            handle = openslide.OpenSlide(self._path)
         handle.set_cache(_SHARED_CACHE)
         return handle
 
@@ -62,7 +81,8 @@ class OpenSlideSource(Source):
             self._top + round(row * size[1] * factor),
         )
         try:
-            return on_white(handle.read_region(origin, level, size))
+            with first_use("openslide", self.format):
+                return on_white(handle.read_region(origin, level, size))
         except openslide.OpenSlideError:
             # After one bad tile, every read on the same handle fails, another thread's too.
             self._handle = self._open()

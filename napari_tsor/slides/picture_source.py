@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
-from PIL import ExifTags, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
+from napari_tsor.slides.first_use import first_use
 from napari_tsor.slides.source import (
     MICRONS_PER_UNIT,
     Channel,
@@ -13,6 +15,7 @@ from napari_tsor.slides.source import (
     PixelSize,
     Source,
     on_white,
+    white_where_clear,
 )
 
 # Not `Image.open`, whose own size limit lies below ours.
@@ -21,7 +24,7 @@ PICTURE_KINDS = {
     b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
 }
 _GREY = {"L": np.uint8, "I;16": np.uint16}
-_ON_ITS_SIDE = (5, 6, 7, 8)
+_DEEP_COLOUR = ("RGB;16B", "RGBA;16B")
 
 
 class PictureSource(Source):
@@ -29,23 +32,24 @@ class PictureSource(Source):
 
     def __init__(self, path: Path, magic: bytes) -> None:
         self._path, self._kind = path, PICTURE_KINDS[magic]
-        with self._kind(path) as picture:
+        with first_use(self._kind, "open"), self._kind(path) as picture:
             self.format = str(picture.format).lower()
-            # Only cameras turn pictures, and finding a PNG's orientation would decode it.
-            self._is_photo = self.format == "jpeg"
-            turned = self._is_photo and picture.getexif().get(ExifTags.Base.Orientation)
-            order = -1 if turned in _ON_ITS_SIDE else 1
-            width, height = picture.size[::order]
+            # The base class's method, since a PNG's own would decode the whole picture.
+            self.orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+            width, height = picture.size
             self.levels = (Level(width, height, 1.0, width, height),)
             self.colour_profile = picture.info.get("icc_profile")
             if all(dpi := picture.info.get("dpi", [0])):
-                x, y = (MICRONS_PER_UNIT["inch"] / float(along) for along in dpi[::order])
+                x, y = (MICRONS_PER_UNIT["inch"] / float(along) for along in dpi)
                 self.stated_pixel_size = PixelSize(x, y)
             if picture.mode in _GREY:
                 self.stains, self.dtype = (Channel(),), np.dtype(_GREY[picture.mode])
+            elif picture.tile[0].args in _DEEP_COLOUR:
+                self.dtype = np.dtype(np.uint16)
 
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Pixels:
-        with self._kind(self._path) as picture:
-            if self._is_photo:
-                ImageOps.exif_transpose(picture, in_place=True)
-            return on_white(picture) if self.is_rgb else np.asarray(picture)
+        with first_use(self._kind, self.dtype):
+            if self.is_rgb and self.dtype == np.uint16:  # Pillow would drop the low 8 bits
+                return white_where_clear(imagecodecs.png_decode(self._path.read_bytes()))
+            with self._kind(self._path) as picture:
+                return on_white(picture) if self.is_rgb else np.asarray(picture)

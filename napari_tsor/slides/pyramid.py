@@ -16,12 +16,10 @@ from napari_tsor.slides.cache import TILES, Key
 from napari_tsor.slides.colour_profile import to_screen
 from napari_tsor.slides.mosaic import paste_tiles, tile_box, tiles_touched
 from napari_tsor.slides.slide import Slide
-from napari_tsor.slides.source import Level, Pixels, Source
+from napari_tsor.slides.source import Box, Level, Pixels, Source
 
 Place = tuple[int, int, int, int]
 """Level, row, column and channel."""
-Box = tuple[int, int, int, int]
-"""x, y, width and height."""
 
 _SMALLEST_SIDE = 512
 _ICON_SIDE = 32

@@ -9,9 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
 from napari_tsor.errors import SlideError
+from napari_tsor.slides.mosaic import paste_tiles
 
 Rgb = NDArray[np.uint8]
 Pixels = NDArray[Any]
+Box = tuple[int, int, int, int]
+"""x, y, width and height."""
 
 BELIEVABLE_MPP = (0.08, 10.0)
 """From a 100x objective to a 1x overview. Image editors' dpi defaults lie far outside."""
@@ -19,12 +22,12 @@ BELIEVABLE_MPP = (0.08, 10.0)
 MICRONS_PER_UNIT = {
     "nm": 1e-3, "nanometer": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "micron": 1.0, "microns": 1.0,
     "micrometer": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "millimeter": 1e3, "cm": 1e4, "centimeter": 1e4,
-    "m": 1e6, "meter": 1e6, "inch": 25_400.0,
+    "m": 1e6, "meter": 1e6, "inch": 25_400.0, "micrometre": 1.0, "micrometers": 1.0,
 }  # fmt: skip
 
-_MAX_SIDE = 2_000_000
+MAX_SIDE = 2_000_000
 _MAX_TILE_PIXELS = 250_000_000
-_MAX_CHANNELS = 256
+MAX_CHANNELS = 256
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,21 @@ class Source(ABC):
     format: str
     levels: tuple[Level, ...]
     stated_pixel_size: PixelSize | None = None
-    description = ""
-    is_tiled = True
+    description: str = ""
+    is_tiled: bool = True
     stains: tuple[Channel, ...] = ()
     """Empty for a colour image."""
     dtype: np.dtype[Any] = np.dtype(np.uint8)
     """Of a decoded tile."""
-    planes = 1
+    stated_white: float | None = None
+    """The largest value that the file says a sample can have."""
+    orientation: int = 1
+    """How the tiles lie, as TIFF and EXIF number it. 1 is upright."""
+    planes: int = 1
     """Focal planes and time points. Only the middle plane of the first time is read."""
-    is_stack = False
+    is_stack: bool = False
     """The file does not say that its planes are channels of one picture."""
-    other_regions = 0
+    other_regions: int = 0
     """Scanned regions that the file holds besides this one, which is the largest."""
     colour_profile: bytes | None = None
     objective: float | None = None
@@ -91,6 +98,21 @@ class Source(ABC):
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Pixels:
         """RGB with unscanned area white, or one channel. At the edge it may be cropped."""
 
+    def blank(self, width: int, height: int) -> Pixels:
+        """Return unscanned area: white in a colour image, and zero in a channel."""
+        if self.is_rgb:
+            return np.full((height, width, 3), np.iinfo(self.dtype).max, self.dtype)
+        return np.zeros((height, width), self.dtype)
+
+    def read_region(self, level: int, box: Box, channel: int = 0) -> Pixels:
+        """Return a region of a level, past the cache."""
+
+        def tile_at(row: int, column: int) -> Pixels:
+            return self.read_tile(level, row, column, channel)
+
+        x, y, width, height = box
+        return paste_tiles(self.blank(width, height), x, y, self.levels[level], tile_at)
+
     def max_reduction(self, level: int) -> int:
         """The largest factor by which a tile can be decoded smaller, and so quicker."""
         return 1
@@ -105,20 +127,26 @@ class Source(ABC):
         pass
 
 
-def check_size(level: Level) -> None:
+def check_sides(width: int, height: int) -> None:
     """Called before any work that grows with what a header claims."""
-    if not 0 < min(level.width, level.height) <= max(level.width, level.height) <= _MAX_SIDE:
+    if not 0 < min(width, height) <= max(width, height) <= MAX_SIDE:
         raise SlideError(
-            f"it claims to be {level.width} x {level.height} pixels, and each side must be from "
-            f"1 to {_MAX_SIDE:,}"
+            f"it claims to be {width} x {height} pixels, and each side must be from 1 to "
+            f"{MAX_SIDE:,}; copy or export the slide again"
         )
+
+
+def check_size(level: Level) -> None:
+    check_sides(level.width, level.height)
+    if min(level.tile_width, level.tile_height) < 1 or not 1 <= level.downsample <= MAX_SIDE:
+        raise SlideError("its tile or level sizes are impossible; copy or export the slide again")
     if level.tile_width * level.tile_height > _MAX_TILE_PIXELS:
         raise SlideError("it has an untiled block of over 250 megapixels; save it with tiles")
 
 
 def check_channels(count: int) -> None:
-    if count > _MAX_CHANNELS:
-        raise UnsuitedError(f"it has {count} planes or channels; the limit is {_MAX_CHANNELS}")
+    if count > MAX_CHANNELS:
+        raise UnsuitedError(f"it has {count} planes or channels; the limit is {MAX_CHANNELS}")
 
 
 def workable(dtype: DTypeLike) -> np.dtype[Any]:
@@ -129,8 +157,9 @@ def workable(dtype: DTypeLike) -> np.dtype[Any]:
     return native if native in (np.uint8, np.uint16) else np.dtype(np.float32)
 
 
-def eight_bit(tile: Pixels) -> Rgb:
-    return (tile >> 8).astype(np.uint8) if tile.dtype.itemsize == 2 else tile
+def eight_bit(colours: Pixels) -> Rgb:
+    """Return a whole palette or small picture in 8 bits. Some hold 8-bit values in 16."""
+    return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
 
 
 def on_white(picture: Image.Image) -> Rgb:
@@ -143,11 +172,21 @@ def on_white(picture: Image.Image) -> Rgb:
     return np.asarray(white)
 
 
+def white_where_clear(tile: Pixels) -> Pixels:
+    """Return the colours of an RGB or RGBA tile, white where it is transparent."""
+    if tile.shape[2] == 3:
+        return tile
+    white = tile.dtype.type(np.iinfo(tile.dtype).max)
+    return np.where(tile[..., 3:4] < 128, white, tile[..., :3])
+
+
 def downsample_of(full: tuple[int, int], reduced: tuple[int, int]) -> float:
     """The factor between two levels' sizes.
 
     Sizes are rounded to whole pixels, so a true 4 looks like 4.0005, which would shift tiles.
     """
+    check_sides(*full)
+    check_sides(*reduced)
     measured = max(full) / max(reduced)
     whole = max(1, round(measured))
     fits = all(abs(big / whole - small) <= 1 for big, small in zip(full, reduced, strict=True))

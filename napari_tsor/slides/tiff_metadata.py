@@ -1,10 +1,12 @@
-"""What the dialects of TIFF say about pixel size, channels and the objective."""
+"""What the dialects of TIFF say about pixel size, depth and the objective."""
 
 import re
 from typing import Any
 from xml.etree import ElementTree
 
-from napari_tsor.slides.source import MICRONS_PER_UNIT, Channel, PixelSize
+import numpy as np
+
+from napari_tsor.slides.source import MICRONS_PER_UNIT, PixelSize
 
 _TIFF_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 
@@ -13,11 +15,11 @@ class TiffMetadata:
     """Of one series of a `tifffile.TiffFile`."""
 
     def __init__(self, file: Any, series: Any) -> None:
-        self._file, self._series, self._page = file, series, series.keyframe
-        self._ome = self._pixels = None
+        self._file, self._page = file, series.keyframe
+        self._ome = self.ome_pixels = None
         if series.kind == "ome":
             self._ome = ElementTree.fromstring(file.ome_metadata)
-            self._pixels = next(
+            self.ome_pixels = next(
                 pixels
                 for pixels in self._ome.iterfind(".//{*}Pixels")
                 if (int(pixels.attrib["SizeY"]), int(pixels.attrib["SizeX"]))
@@ -30,14 +32,14 @@ class TiffMetadata:
         return next((name for name, matches in dialects.items() if matches), "tiff")
 
     def pixel_size(self) -> PixelSize | None:
-        page, pixels = self._page, self._pixels
+        page, pixels = self._page, self.ome_pixels
         if mpp := self._aperio("MPP"):
             return PixelSize(mpp, mpp)
-        if pixels is not None and pixels.get("PhysicalSizeX") and pixels.get("PhysicalSizeY"):
+        if pixels is not None and pixels.get("PhysicalSizeX"):
             x, y = (
                 float(pixels.attrib[f"PhysicalSize{axis}"])
                 * MICRONS_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0.0)
-                for axis in "XY"
+                for axis in ("XY" if pixels.get("PhysicalSizeY") else "XX")
             )
             return PixelSize(x, y) if x and y else None
         unit = MICRONS_PER_UNIT.get(_TIFF_UNITS.get(page.resolutionunit, ""))
@@ -56,42 +58,32 @@ class TiffMetadata:
             return float(power[1]) if power else None
         return self._aperio("AppMag")
 
-    def channels(self, count: int) -> tuple[Channel, ...]:
-        stated = []
-        if self._pixels is not None:
-            stated = [_ome_channel(one) for one in self._pixels.iterfind("{*}Channel")]
-        elif self._file.is_qpi:
-            stated = [_qpi_channel(page.aspage().description) for page in self._series.pages]
-        elif self._file.is_imagej:
-            stated = _imagej_channels(self._file.imagej_metadata, count)
-        return tuple(stated) if len(stated) == count else (Channel(),) * count
+    def white(self) -> float:
+        """Return the largest value that a sample can have, by the narrowest claim made."""
+        page = self._page
+        if page.dtype.kind == "f":
+            return 255 if page.samplesperpixel > 1 else 1
+        claims = [2 ** int(np.max(page.bitspersample)) - 1]
+        if self.ome_pixels is not None and (bits := self.ome_pixels.get("SignificantBits")):
+            claims.append(2 ** min(int(bits), 64) - 1)
+        # Some writers put the brightest pixel here, which says nothing about white.
+        largest = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
+        if largest >= 255 and (largest + 1).bit_count() == 1:
+            claims.append(largest)
+        return min(claims)
+
+    def downsample(self, page: Any) -> float | None:
+        """Return the downsample that a level's page states, if it does."""
+        powers = [re.search(r"\bmag=([\d.]+)", one.description) for one in (self._page, page)]
+        if powers[0] and powers[1] and float(powers[1][1]):  # Ventana
+            return float(powers[0][1]) / float(powers[1][1])
+        if "XResolution" in page.tags and "XResolution" in self._page.tags and page.resolution[0]:
+            return self._page.resolution[0] / page.resolution[0]
+        return None
 
     def _aperio(self, key: str) -> float | None:
-        stated = re.search(rf"\|\s*{key}\s*=\s*(\d[\d.,]*)", self._page.description)
-        return float(stated[1].replace(",", ".")) if stated and self._file.is_svs else None
-
-
-def _ome_channel(element: ElementTree.Element) -> Channel:
-    rgba = int(element.get("Color", -1))  # the schema's default, white, means none was chosen
-    colour = (rgba >> 24 & 255, rgba >> 16 & 255, rgba >> 8 & 255)
-    return Channel(element.get("Name") or element.get("Fluor"), None if rgba == -1 else colour)
-
-
-def _qpi_channel(description: str) -> Channel:
-    root = ElementTree.fromstring(description)
-    dye = root.findtext("Name")
-    marker = root.findtext("Biomarker/Name") or (root.findtext("Biomarker") or "").strip()
-    name = f"{marker} ({dye})" if marker and dye and marker != dye else marker or dye
-    parts = re.fullmatch(r"\s*(\d+),\s*(\d+),\s*(\d+)\s*", root.findtext("Color") or "")
-    return Channel(name, (int(parts[1]), int(parts[2]), int(parts[3])) if parts else None)
-
-
-def _imagej_channels(metadata: dict[str, Any], count: int) -> list[Channel]:
-    names, tables = metadata.get("Labels"), metadata.get("LUTs")
-    names = names if isinstance(names, list) and len(names) == count else [None] * count
-    if not isinstance(tables, list) or len(tables) != count:
-        return [Channel(name) for name in names]
-    return [
-        Channel(name, tuple(table[:, -1].tolist()))
-        for name, table in zip(names, tables, strict=True)
-    ]
+        """Return a number from Aperio's list of fields, which Motic and others write too."""
+        number = r"\d+(?:[.,]\d+)?(?:e-?\d+)?|\.\d+"
+        field = rf"(?:^|[|;\n])\s*{key}\s*=\s*({number})"
+        stated = re.search(field, self._page.description, re.IGNORECASE)
+        return float(stated[1].replace(",", ".")) if stated and self._ome is None else None

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-import simplejpeg
 
 from napari_tsor.errors import SlideError
+from napari_tsor.slides.first_use import first_use
+from napari_tsor.slides.jpeg import HEAD_BYTES, decode_jpeg, holds_ycbcr, jpeg_head
 from napari_tsor.slides.source import Pixels
 
 JPEG = 7
 RGB, PALETTE, YCBCR = 2, 3, 6
 _PLAIN_STRIP_ROWS = 64
-# TIFF states the colour space in a tag; a JPEG decoder looks for it in Adobe's marker.
-_ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
 
 
 def tile_size(page: Any) -> tuple[int, int]:
@@ -52,10 +51,18 @@ class PageTiles:
             raise SlideError("the file is cut short; it may not have been copied whole")
         # tifffile reads the file, unlocked, when it makes a decoder; so not from a reading thread.
         self._decode = layout.decode
+        self.is_empty = np.zeros((self._per_plane // self._columns, self._columns), bool)
+        """By row and column, the tiles that the file has no bytes for."""
+        if not self._is_plain:
+            stored = np.array([self._offsets, self._lengths])[:, : self._per_plane].all(axis=0)
+            self.is_empty = ~stored.reshape(self.is_empty.shape)
         self._jpeg_head = None
         if (layout.compression, layout.bitspersample, layout.shaped[-1]) == (JPEG, 8, 3):
-            marker = _ADOBE_MARKER + bytes([layout.photometric == YCBCR])
-            self._jpeg_head = b"\xff\xd8" + marker + (page.jpegtables or b"")[2:-2]
+            first = int(self.is_empty.argmin())
+            is_ycbcr = holds_ycbcr(self._bytes(self._offsets[first], HEAD_BYTES))
+            if is_ycbcr is None:
+                is_ycbcr = layout.photometric == YCBCR
+            self._jpeg_head = jpeg_head(is_ycbcr, page.jpegtables or b"")
 
     def max_reduction(self) -> int:
         factors = (8, 4, 2) if self._jpeg_head and self.layout.is_tiled else ()
@@ -66,16 +73,16 @@ class PageTiles:
         if self._is_plain:
             return self._plain_rows(row, plane)
         index = plane * self._per_plane + row * self._columns + column
-        if not self._lengths[index]:
+        if not self._lengths[index] or not self._offsets[index]:
             return None
         data = self._bytes(self._offsets[index], self._lengths[index])
         if self._jpeg_head is None:
-            return self._decode(data, index, jpegtables=self.layout.jpegtables)[0][0]
-        # Strict, where other decoders pass a corrupt stream off as grey.
-        width, height = (side // reduction * (reduction > 1) for side in self._size)
-        return simplejpeg.decode_jpeg(
-            self._jpeg_head + data[2:], min_width=width, min_height=height, strict=True
-        )
+            with first_use("imagecodecs", self.layout.compression, self.layout.predictor):
+                return self._decode(data, index, jpegtables=self.layout.jpegtables)[0][0]
+        if reduction == 1:
+            return decode_jpeg(self._jpeg_head, data)
+        width, height = self._size
+        return decode_jpeg(self._jpeg_head, data, width // reduction, height // reduction)
 
     def _plain_rows(self, strip: int, plane: int) -> Pixels:
         """Uncompressed pixels can be read from any row on, however the file divides them."""

@@ -17,8 +17,8 @@ import numpy as np
 from napari_tsor.errors import SlideError
 from napari_tsor.slides.channels import contrast_limits
 from napari_tsor.slides.mosaic import paste_tiles, tile_box
-from napari_tsor.slides.pyramid import Box, Place, Pyramid
-from napari_tsor.slides.source import Pixels
+from napari_tsor.slides.pyramid import Place, Pyramid
+from napari_tsor.slides.source import Box, Pixels
 
 _HELPERS = max(1, min(os.cpu_count() or 1, 8) - 1)
 _NOW = ThreadPoolExecutor(_HELPERS, "tiles")

@@ -7,6 +7,8 @@ from typing import Any
 import zarr
 
 from napari_tsor.errors import SlideError
+from napari_tsor.slides.first_use import first_use
+from napari_tsor.slides.padding import without_padding
 from napari_tsor.slides.source import (
     MICRONS_PER_UNIT,
     Channel,
@@ -60,12 +62,14 @@ class ZarrSource(Source):
             Level(
                 array.shape[-1],
                 array.shape[-2],
-                downsample_of(full.shape[-2:], array.shape[-2:]),
+                downsample_of(full.shape[:-3:-1], array.shape[:-3:-1]),
                 min(array.chunks[-1], array.shape[-1]),
                 min(array.chunks[-2], array.shape[-2]),
             )
             for array in self._arrays
         )
+        scales = [math.prod(scale[-1] for scale in _scales(one)) for one in pyramid["datasets"]]
+        self.levels = without_padding(self, [scale / (scales[0] or 1) for scale in scales])
 
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Pixels:
         array, grid = self._arrays[level], self.levels[level]
@@ -74,7 +78,8 @@ class ZarrSource(Source):
             for axis, length in zip(self._across, array.shape, strict=False)
         ]
         top, left = row * grid.tile_height, column * grid.tile_width
-        tile = array[*plane, top : top + grid.tile_height, left : left + grid.tile_width]
+        with first_use("zarr", *map(type, array.compressors)):
+            tile = array[*plane, top : top + grid.tile_height, left : left + grid.tile_width]
         return tile.astype(self.dtype, copy=False)
 
 
@@ -100,13 +105,13 @@ def _channel(stated: dict[str, Any]) -> Channel:
     return Channel(stated.get("label"), (colour[0], colour[1], colour[2]) if colour else None)
 
 
+def _scales(holder: Any) -> list[Any]:
+    steps = holder.get("coordinateTransformations", [])
+    return [step["scale"] for step in steps if "scale" in step]
+
+
 def _pixel_size(pyramid: Any, axes: list[Any]) -> PixelSize | None:
-    scales = [
-        step["scale"]
-        for holder in (pyramid["datasets"][0], pyramid)
-        for step in holder.get("coordinateTransformations", [])
-        if "scale" in step
-    ]
+    scales = _scales(pyramid["datasets"][0]) + _scales(pyramid)
     x, y = (
         math.prod(scale[axis] for scale in scales) * MICRONS_PER_UNIT.get(axes[axis].get("unit"), 0)
         for axis in (-1, -2)

@@ -57,6 +57,13 @@ def test_other_pictures_are_left_to_napari_and_broken_slides_explained(tmp_path)
         get_reader(str(empty))(str(empty))
 
 
+def test_a_format_that_cannot_be_read_is_named(viewer, tmp_path):
+    tifffile.imwrite(tmp_path / "scan.vsi", noise(64, 64))
+    with pytest.raises(Exception, match=r"Olympus VSI.*QuPath"):
+        viewer.open(tmp_path / "scan.vsi", plugin="napari-tsor")
+    assert not viewer.layers
+
+
 def test_the_sample_is_marked_as_synthetic(viewer):
     (layer,) = viewer.open_sample("napari-tsor", "biopsy")
     assert "synthetic" in layer.name

@@ -23,7 +23,7 @@ _SOFTWARE_RENDERERS = re.compile("llvmpipe|softpipe|swiftshader|basic render", r
 _OLDEST_OPENGL = (2, 1)
 
 _READERS = """
-import cv2, imagecodecs, openslide, tifffile, tifffile.zarr
+import cv2, imagecodecs, openslide, pydicom, pylibCZIrw.czi, tifffile, tifffile.zarr
 imagecodecs.jpeg8_version(), imagecodecs.jpeg2k_version()
 facts = f"OpenSlide {openslide.__library_version__}, tifffile {tifffile.__version__}"
 """
@@ -85,7 +85,14 @@ def slide_readers() -> Finding:
     try:
         return Finding("ok", "Slide readers", _facts(_READERS))
     except _ProbeError as error:
-        names = ("openslide-bin", "openslide-python", "tifffile", "imagecodecs")
+        names = (
+            "openslide-bin",
+            "openslide-python",
+            "tifffile",
+            "imagecodecs",
+            "pydicom",
+            "pylibCZIrw",
+        )
         return Finding("FAULT", "Slide readers", str(error), _reinstall(*names))
 
 

@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget
 
 from napari_tsor.errors import SlideError
-from napari_tsor.gui.reader import is_for_us
+from napari_tsor.gui.reader import has_own_plugin, is_for_us
 from napari_tsor.slides.files import SLIDE_SUFFIXES, is_picture
 from napari_tsor.slides.slide import Slide
 
@@ -42,7 +42,8 @@ def open_slides_unasked(viewer: Any) -> None:
             return
         for name in filenames:
             path = Path(name)
-            if is_picture(path) or not (path.is_dir() or name.lower().endswith(SLIDE_SUFFIXES)):
+            may_be_slide = path.is_dir() or name.lower().endswith(SLIDE_SUFFIXES)
+            if is_picture(path) or has_own_plugin(path) or not may_be_slide:
                 ask([name], stack, **rest)
             elif not is_for_us(path):
                 ask([name], stack, **rest | {"plugin": "napari"})

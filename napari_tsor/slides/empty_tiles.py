@@ -1,0 +1,100 @@
+"""Drawing the tiles that a TIFF pyramid has no bytes for.
+
+Most are unscanned glass. But some scanners drop tiles of a reduced level, with tissue in them.
+"""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_tsor.slides.mosaic import paste_tiles, tile_box
+from napari_tsor.slides.source import Box, Pixels, Source
+
+_MAX_READ_SIDE = 2048
+_STAINED_SPREAD = 0.12
+"""Between a pixel's strongest and weakest colour, as a share of the strongest. Glass is grey."""
+_STAINED_SHARE = 0.05
+
+
+class EmptyTiles:
+    """Of one plane of a source. `is_empty` has an array for each level, by row and column."""
+
+    def __init__(
+        self,
+        source: Source,
+        is_empty: list[NDArray[np.bool_]],
+        read_stored: Callable[[int, int, int, int], Pixels | None],
+    ) -> None:
+        self._source, self._is_empty, self._read_stored = source, is_empty, read_stored
+        self._to_draw = [flags.copy() for flags in is_empty]
+        if source.format == "aperio":  # what it reduces from a dropped tile can be corrupt
+            for level in range(1, len(is_empty) - 1):
+                for row, column in np.argwhere(self._to_draw[level]).tolist():
+                    self._to_draw[level + 1][self._tiles_at(level + 1, level, row, column)] = True
+
+    def includes(self, level: int, row: int, column: int) -> bool:
+        return bool(self._to_draw[level][row, column])
+
+    def draw(self, level: int, row: int, column: int, channel: int) -> Pixels:
+        """Return a whole tile, reduced from the finer levels, or blank if they are empty too."""
+        source, grid = self._source, self._source.levels[level]
+        tile = source.blank(grid.tile_width, grid.tile_height)
+        if level == 0 and self._has_lost_tissue(row, column):
+            raise ValueError("it is empty, although the reduced level shows tissue there")
+        if all(
+            self._is_empty[at][self._tiles_at(at, level, row, column)].all() for at in range(level)
+        ):
+            return tile
+        x, y, width, height = tile_box(grid, row, column)
+        step = grid.downsample / source.levels[level - 1].downsample
+        piece = max(1, int(_MAX_READ_SIDE / step))
+        for top in range(0, height, piece):
+            for left in range(0, width, piece):
+                size = min(piece, width - left), min(piece, height - top)
+                box = self._box_at(level - 1, level, (x + left, y + top, *size))
+                detail = source.read_region(level - 1, box, channel)
+                reduced = cv2.resize(detail, size, interpolation=cv2.INTER_AREA)
+                tile[top : top + size[1], left : left + size[0]] = reduced
+        return tile
+
+    def _has_lost_tissue(self, row: int, column: int) -> bool:
+        """Whether the first reduced level is stained where this tile of level 0 lies."""
+        source = self._source
+        if not source.is_rgb or len(source.levels) < 2:
+            return False
+        x, y, width, height = self._box_at(1, 0, tile_box(source.levels[0], row, column))
+        shown = paste_tiles(
+            source.blank(width, height),
+            x,
+            y,
+            source.levels[1],
+            lambda row, column: self._read_stored(1, row, column, 0),
+        )
+        # A neighbour's colour bleeds over the edge.
+        inside = shown[height // 8 : height - height // 8, width // 8 : width - width // 8]
+        strongest = inside.max(axis=2)
+        is_stained = np.ptp(inside, axis=2) > np.maximum(_STAINED_SPREAD * strongest, 20)
+        return bool(is_stained.mean() > _STAINED_SHARE)
+
+    def _box_at(self, other: int, level: int, box: Box) -> Box:
+        """Return where a box of one level lies within another."""
+        grid = self._source.levels[other]
+        scale = self._source.levels[level].downsample / grid.downsample
+        x, y, width, height = box
+        left, top = min(round(x * scale), grid.width - 1), min(round(y * scale), grid.height - 1)
+        right = min(round((x + width) * scale), grid.width)
+        bottom = min(round((y + height) * scale), grid.height)
+        return left, top, max(1, right - left), max(1, bottom - top)
+
+    def _tiles_at(self, other: int, level: int, row: int, column: int) -> tuple[slice, slice]:
+        """Return the rows and columns of another level's tiles that cover a tile."""
+        levels = self._source.levels
+        x, y, width, height = self._box_at(other, level, tile_box(levels[level], row, column))
+        across, down = levels[other].tile_width, levels[other].tile_height
+        return (
+            slice(y // down, math.ceil((y + height) / down)),
+            slice(x // across, math.ceil((x + width) / across)),
+        )

@@ -326,3 +326,8 @@ def test_an_answer_seen_earlier_spoils_a_blind_reading(worklist, folder, press, 
     press("2")
     decision = stored(folder, "s2")[2].settled
     assert (decision.blind, decision.is_independent) == (True, False)
+    if place == "list":  # what Ann has seen does not count against the next reviewer
+        worklist.reviewer.setText("Ben")
+        worklist.reviewer.editingFinished.emit()
+        press("2")
+        assert stored(folder, "s2")[2].by("Ben").decision.is_independent

@@ -22,6 +22,7 @@ class Confirmation(QWidget):
         self.yes.clicked.connect(self._confirm)
         self.no.clicked.connect(self.dismiss)
         fill(self, QVBoxLayout(), (self.question, row(self.yes, self.no)))
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.hide()
 
     def ask(self, question: str, on_yes: Callable[[], object]) -> None:

@@ -197,6 +197,7 @@ class Session(QObject):
         if graded is None:
             self.queue.hurry(entry)
         reading.note_shown(entry)
+        self.stage.set_blind(is_hidden)  # first, or a new reviewer would be shown the answer
         self.stage.panel.set_ruling(entry.fingerprint, reading.reviews(entry).ruling)
         self.stage.show(graded, reading.worklist.reviews(entry).corrections, blind=is_hidden)
 

@@ -76,6 +76,8 @@ def test_layout_does_not_change_the_result(
         ("slide,gleason,isup", "a,7,3", 3, Gleason(4, 3)),
         ("slide,gleason,isup", "a,N/A,0", 0, None),
         ("slide,gleason", "a,9", 5, None),
+        ("slide,isup", "a,2.00E+00", 2, None),
+        ("slide,primary,secondary", "a,\uff14,3", 3, Gleason(4, 3)),
         ("slide,Gleason sum,Gleason score", "a,7,3+4", 2, Gleason(3, 4)),
         ("slide,Gleason (primary),Gleason (secondary),Gleason sum", "a,4.0,3,7", 3, Gleason(4, 3)),
         ("slide,Primary pattern,Secondary pattern", "a,benign,", 0, Gleason(0, 0)),

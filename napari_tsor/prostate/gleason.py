@@ -114,7 +114,7 @@ def _plain(text: str) -> str:
             "is a date, probably made by Excel from what was typed; "
             "format the column as Text and type the grade again"
         )
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell).rstrip(".")
+    return re.sub(r"^(\d+)([.,]0+)?(e\+?0+)?$", r"\1", cell).rstrip(".")
 
 
 def _group(match: re.Match[str]) -> int:

@@ -294,7 +294,7 @@ def _parse_split(text: str) -> Split:
 
 
 def _parse_pattern(text: str) -> int:
-    if match := re.fullmatch(r"(?:gleason|pattern|gp?|\s)*([345])(?:[.,]0+)?", text.lower()):
+    if match := re.fullmatch(r"(?:gleason|pattern|gp?|\s)*([345])(?:[.,]0+)?", id_key(text)):
         return int(match[1])
     if _reads(parse_gleason, text) and parse_gleason(text) == BENIGN:
         return 0

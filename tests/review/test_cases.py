@@ -69,6 +69,7 @@ def test_one_case_number_does_not_join_two_patients(table):
     assert grouped(source) == {"1 (P1)": ["a1", "a2"], "1 (P2)": ["b1"]}
     assert "several patients" in list_cases(source).notices[0]
     assert grouped(table("slide,case", "a1,07", "a2,7")) == {"07": ["a1"], "7": ["a2"]}
+    assert grouped(table("slide,case", "a1,7", "a2,7.0", "b1,\uff17")) == {"7": ["a1", "a2", "b1"]}
 
 
 def test_whole_paths_are_found_anywhere(table, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from napari_tsor.errors import SlideError, TableError
 from napari_tsor.prostate import redcap
-from napari_tsor.prostate.labels import note_rows, slide_key
+from napari_tsor.prostate.labels import id_key, note_rows, slide_key
 from napari_tsor.prostate.slide_folder import Found, SlideFolder, Wanted
 from napari_tsor.prostate.table_columns import (
     CASE_NAMES,
@@ -101,8 +102,17 @@ def _share_block(one: Listed, other: Listed, slides: Sequence[Listed]) -> bool:
         return bool(_labels(one.site) & _labels(other.site))
     namesakes = [slide for slide in slides if _block_name(slide) == _block_name(one)]
     sites = {_labels(slide.site) for slide in namesakes if slide.site}
-    # An empty site could be any site, unless the part says where the block belongs.
-    return not sites or (len(sites) == 1 and bool(one.part))
+    if len(sites) != 1:
+        return not sites
+    # An empty site could be any site, unless the part or the block's name says which.
+    return bool(one.part) or _is_numbered_by_case(slides)
+
+
+def _is_numbered_by_case(slides: Sequence[Listed]) -> bool:
+    """Whether there are several sites, and no block's name is used at two of them."""
+    placed = {(_labels(one.site), _block_name(one)) for one in slides if one.site and one.block}
+    sites, names = {site for site, _ in placed}, {name for _, name in placed}
+    return len(sites) > 1 and len(names) == len(placed)
 
 
 def _block_name(slide: Listed) -> tuple[str, frozenset[str], frozenset[str]]:
@@ -111,7 +121,7 @@ def _block_name(slide: Listed) -> tuple[str, frozenset[str], frozenset[str]]:
 
 def _labels(cell: str) -> frozenset[str]:
     """Return the labels in a cell, without differences of case, spacing or leading zeros."""
-    labels = (re.findall(r"[^\W\d_]+|\d+|[^\w\s,-]", one) for one in cell.casefold().split(_AND))
+    labels = (re.findall(r"[^\W\d_]+|\d+|[^\w\s,-]", id_key(one)) for one in cell.split(_AND))
     return frozenset(" ".join(word.lstrip("0") or "0" for word in words) for words in labels)
 
 
@@ -283,7 +293,12 @@ def _joined(first: str, second: str) -> str:
 
 
 def _owner(slide: Listed) -> tuple[str, str]:
-    return slide.case.casefold(), slide.patient.casefold()
+    return _owner_key(slide.case), _owner_key(slide.patient)
+
+
+def _owner_key(text: str) -> str:
+    """Return an id without letter case or a final ".0". "07" and "7" may be two people."""
+    return re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _in_cases(slides: list[Listed]) -> tuple[list[Listed], list[str]]:

@@ -111,6 +111,16 @@ def test_padded_levels_keep_their_true_scale(tmp_path, kind, factors):
     assert error(whole(path, len(factors) - 1), shrunk(levels[1], 4)) < 2
 
 
+def test_padded_dicom_levels_of_one_size_are_told_apart(tmp_path):
+    picture = padded(core(500, 200), 256)
+    for factor in (1, 2, 4):
+        write_dicom(tmp_path / f"{factor}.dcm", padded(shrunk(picture, factor), 256), factor / 2)
+    assert find_slides(tmp_path) == [tmp_path / "1.dcm"]
+    assert slide_info(tmp_path).mpp == 0.5
+    for level in range(3):
+        assert error(whole(tmp_path, level), shrunk(picture, 2**level)) < 3
+
+
 def test_a_pyramid_of_thirds_is_not_taken_for_a_padded_one(tmp_path):
     path = write_slide(tmp_path / "a.tif", core(768, 768), None, [1, 3])
     assert [level.downsample for level in slide_info(path).levels] == [1, 3]
@@ -164,6 +174,14 @@ def test_dicom_colours_follow_the_frames_and_not_the_label(tmp_path, label, enco
 def test_tiff_colours_follow_the_tiles_and_not_the_tag(tmp_path):
     path = write_jpeg_levels(tmp_path / "a.tif", CORE, {1: []}, "x", without_jfif, "rgb")
     assert error(whole(path), CORE) < 2
+
+
+@pytest.mark.parametrize("is_ycbcr", [True, False])
+def test_jpeg_2000_tiles_in_either_colour_space(tmp_path, is_ycbcr):
+    """libvips stores YCbCr under the tag RGB."""
+    samples = np.asarray(Image.fromarray(CORE).convert("YCbCr")) if is_ycbcr else CORE
+    tifffile.imwrite(tmp_path / "a.tif", samples, tile=(256, 256), compression=33004)
+    assert error(whole(tmp_path / "a.tif"), CORE) < 2
 
 
 def channels_of(path):

@@ -56,9 +56,11 @@ def white_if_bright(samples: Pixels, stated: float | None, usual: Sequence[float
     return None
 
 
-def sample_colours(source: Source) -> Pixels:
-    """Return (count, 3) scanned pixels from a few tiles of the coarsest level."""
-    level, grid = len(source.levels) - 1, source.levels[-1]
+def sample_colours(source: Source, level: int | None = None) -> Pixels:
+    """Return (count, 3) scanned pixels from a few tiles of a level, by default the coarsest."""
+    if level is None:
+        level = len(source.levels) - 1
+    grid = source.levels[level]
     shares = (0.1, 0.3, 0.5, 0.7, 0.9)
     places = {
         (int(down * grid.height) // grid.tile_height, int(across * grid.width) // grid.tile_width)

@@ -1,177 +1,131 @@
-"""DICOM slides through OpenSlide, with what it takes on trust put right: scales and colours."""
+"""DICOM slides. OpenSlide reads them, except where it would misread or refuse a sound one."""
 
-import mmap
-import threading
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
-import pydicom
-from pydicom.encaps import parse_basic_offsets, parse_fragments
-from pydicom.filereader import read_partial
-from pydicom.uid import JPEG2000TransferSyntaxes, JPEGBaseline8Bit
+import openslide
+from pydicom.uid import JPEG2000TransferSyntaxes
 
+from napari_tsor.slides.colour_depth import sample_colours
+from napari_tsor.slides.dicom_frames import Instance, JpegFrames
 from napari_tsor.slides.dicom_header import series_files
-from napari_tsor.slides.jpeg import decode_jpeg, holds_ycbcr, jpeg_head
-from napari_tsor.slides.mosaic import paste_tiles, tile_box
+from napari_tsor.slides.mosaic import paste_tiles
 from napari_tsor.slides.openslide_source import OpenSlideSource
 from napari_tsor.slides.padding import without_padding
-from napari_tsor.slides.source import Level, Rgb
+from napari_tsor.slides.source import Rgb, Source, check_size, downsample_of
+from napari_tsor.slides.ycbcr import looks_like_ycbcr, ycbcr_to_rgb
 
-_PER_FRAME_GROUPS = 0x52009230
-_COMPRESSED_PIXELS = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff"
-_MAX_BLUE_CHROMA = 170
-
-
-class _Instance:
-    """One file of a series."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with path.open("rb") as file:
-            # What follows can take many seconds to parse, and is seldom needed.
-            self.header: Any = read_partial(file, lambda tag, *_: tag >= _PER_FRAME_GROUPS)
-            self._header_end = file.tell()
-        self.syntax = self.header.file_meta.TransferSyntaxUID
-
-    def is_level(self, size: tuple[int, int]) -> bool:
-        header = self.header
-        stated = header.get("TotalPixelMatrixColumns"), header.get("TotalPixelMatrixRows")
-        return stated == size and not {"LABEL", "OVERVIEW"} & set(header.get("ImageType", ()))
-
-    def spacing(self) -> float | None:
-        try:
-            measures = self.header.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
-            return float(measures.PixelSpacing[1])
-        except (AttributeError, IndexError, TypeError, ValueError):
-            return None
-
-    def open_frames(self) -> Any:
-        """Return the file's bytes as a stream, at the start of its compressed frames."""
-        with self.path.open("rb") as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        data.seek(data.find(_COMPRESSED_PIXELS, self._header_end) + len(_COMPRESSED_PIXELS))
-        return data
-
-    def first_frame(self) -> bytes:
-        """Return the start of the first frame, or nothing if it is damaged."""
-        try:
-            with closing(self.open_frames()) as data:
-                parse_basic_offsets(data)
-                return data.read(int.from_bytes(data.read(8)[4:], "little") % (1 << 24))
-        except Exception:  # whoever needs that tile will report it
-            return b""
+_SIDE_PICTURES = {"LABEL": "label", "OVERVIEW": "macro"}
 
 
-class _JpegFrames:
-    """A level's JPEG frames, decoded by their own markers."""
-
-    def __init__(self, instances: list[_Instance], is_ycbcr: bool) -> None:
-        header = instances[0].header
-        size = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
-        self.grid = Level(*size, 1.0, header.Columns, header.Rows)
-        self._instances, self._head = instances, jpeg_head(is_ycbcr)
-        self._frames: dict[tuple[int, int], tuple[Path, list[int]]] | None = None
-        self._indexing = threading.Lock()
-
-    def read(self, row: int, column: int) -> Rgb | None:
-        with self._indexing:
-            if self._frames is None:
-                self._frames = self._index()
-        if (row, column) not in self._frames:
-            return None
-        path, offsets = self._frames[row, column]
-        frame = b""
-        with path.open("rb") as file:
-            for offset in offsets:
-                file.seek(offset + 4)
-                frame += file.read(int.from_bytes(file.read(4), "little"))
-        return decode_jpeg(self._head, frame)
-
-    def _index(self) -> dict[tuple[int, int], tuple[Path, list[int]]]:
-        """Return each tile's file, and the offsets of its fragments there."""
-        index: dict[tuple[int, int], tuple[Path, list[int]]] = {}
-        for instance in self._instances:
-            frames: list[list[int]] = []
-            with closing(instance.open_frames()) as data:
-                parse_basic_offsets(data)
-                for offset in parse_fragments(data)[1]:
-                    if not frames or data[offset + 8 : offset + 10] == b"\xff\xd8":
-                        frames.append([])
-                    frames[-1].append(offset)
-            places = self._places(instance)
-            if len(frames) != len(places):
-                raise ValueError("frames are missing")
-            for place, offsets in zip(places, frames, strict=True):
-                index.setdefault(place, (instance.path, offsets))
-        return index
-
-    def _places(self, instance: _Instance) -> list[tuple[int, int]]:
-        """Return the row and column of each frame in a file."""
-        grid, header = self.grid, instance.header
-        if header.get("DimensionOrganizationType") != "TILED_FULL":
-            whole = pydicom.dcmread(instance.path, stop_before_pixels=True)
-            groups = whole.get("PerFrameFunctionalGroupsSequence", ())
-            if groups and "PlanePositionSlideSequence" in groups[0]:
-                return [
-                    (
-                        (place.RowPositionInTotalImagePixelMatrix - 1) // grid.tile_height,
-                        (place.ColumnPositionInTotalImagePixelMatrix - 1) // grid.tile_width,
-                    )
-                    for place in (group.PlanePositionSlideSequence[0] for group in groups)
-                ]
-        first = header.get("ConcatenationFrameOffsetNumber", 0)
-        across = -(-grid.width // grid.tile_width)
-        return [divmod(first + number, across) for number in range(int(header.NumberOfFrames))]
+def open_dicom(path: Path) -> Source:
+    instances = [Instance(file) for file in series_files(path)]
+    levels = _levels(instances)
+    is_jpeg = bool(levels) and all(files[0].is_colour_jpeg for files in levels)
+    try:
+        source = _ThroughOpenSlide(path, levels)
+    except openslide.OpenSlideError:
+        # It tells levels apart by their width, which padding can make equal.
+        if is_jpeg and _are_one_pyramid(levels):
+            return _FromJpegFrames(levels, instances)
+        raise
+    if is_jpeg and any(one.holds_ycbcr() != one.label.startswith("YBR") for one, *_ in levels):
+        source.close()
+        return _FromJpegFrames(levels, instances)
+    return source
 
 
-class DicomSource(OpenSlideSource):
-    def _describe(self) -> None:
-        super()._describe()
-        instances = [_Instance(path) for path in series_files(self._path)]
-        self._mislabelled: dict[int, _JpegFrames] = {}
-        self._left_as_ycbcr: set[int] = set()
-        spacings = []
-        for level, size in enumerate(self._handle.level_dimensions):
-            files = [instance for instance in instances if instance.is_level(size)]
-            spacings.append(files[0].spacing() if files else None)
-            if files:
-                self._check_colours(level, files)
-        finest = spacings[0]
-        stated = [spacing / finest if spacing and finest else None for spacing in spacings]
-        self.levels = without_padding(self, stated)
-
-    def _check_colours(self, level: int, files: list[_Instance]) -> None:
-        first = files[0]
-        label = first.header.PhotometricInterpretation
-        if first.syntax == JPEGBaseline8Bit:
-            is_ycbcr = holds_ycbcr(first.first_frame())
-            if is_ycbcr is not None and is_ycbcr != label.startswith("YBR"):
-                self._mislabelled[level] = _JpegFrames(files, is_ycbcr)
-        elif first.syntax in JPEG2000TransferSyntaxes and label == "YBR_ICT":
-            # The label promises that the decoder converts to RGB. Converted Aperio files lie.
-            frame = first.first_frame()
-            style = frame.find(b"\xff\x52")
-            if style > 0 and frame[style + 8 : style + 9] == b"\0":
-                second_samples = super().read_tile(level, 0, 0)[..., 1]
-                scanned = second_samples[second_samples < 255]
-                if scanned.size and np.quantile(scanned, 0.95) < _MAX_BLUE_CHROMA:
-                    self._left_as_ycbcr.add(level)
+class _ThroughOpenSlide(OpenSlideSource):
+    def __init__(self, path: Path, levels: list[list[Instance]]) -> None:
+        super().__init__(path)
+        by_size = {files[0].size: files[0] for files in levels}
+        firsts = [by_size.get(size) for size in self._handle.level_dimensions]
+        self._left_as_ycbcr: list[int] = []
+        self._left_as_ycbcr = [
+            level
+            for level, first in enumerate(firsts)
+            if first and _may_stay_ycbcr(first) and looks_like_ycbcr(sample_colours(self, level))
+        ]
+        self.levels = without_padding(self, _stated_downsamples(firsts))
 
     def _tile_side(self, level: int, side: str) -> int:
-        """The file's own unless it is huge, since padding is told by it."""
+        """The file's own unless it is extreme, since padding is told by it."""
         stored = int(self._handle.properties.get(f"openslide.level[{level}].tile-{side}", 0))
         return stored if 64 <= stored <= 2048 else super()._tile_side(level, side)
 
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Rgb:
-        if frames := self._mislabelled.get(level):
-            x, y, width, height = tile_box(self.levels[level], row, column)
-            return paste_tiles(self.blank(width, height), x, y, frames.grid, frames.read)
         tile = super().read_tile(level, row, column)
-        if level not in self._left_as_ycbcr:
-            return tile
-        colours = cv2.cvtColor(tile[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
-        colours[(tile == 255).all(axis=2)] = 255  # unscanned
-        return colours
+        return ycbcr_to_rgb(tile) if level in self._left_as_ycbcr else tile
+
+
+class _FromJpegFrames(Source):
+    format = "dicom"
+
+    def __init__(self, levels: list[list[Instance]], instances: list[Instance]) -> None:
+        full = levels[0][0]
+        self._frames = [JpegFrames(files) for files in levels]
+        self.levels = tuple(
+            replace(frames.grid, downsample=downsample_of(full.size, files[0].size))
+            for frames, files in zip(self._frames, levels, strict=True)
+        )
+        for level in self.levels:
+            check_size(level)
+        self.levels = without_padding(self, _stated_downsamples([files[0] for files in levels]))
+        self.stated_pixel_size = full.pixel_size()
+        for optics in full.header.get("OpticalPathSequence", [])[:1]:
+            self.colour_profile = optics.get("ICCProfile")
+            self.objective = float(optics.get("ObjectiveLensPower") or 0) or None
+        self._side = {
+            name: instance
+            for kind, name in _SIDE_PICTURES.items()
+            for instance in instances
+            if kind in instance.kinds and instance.is_colour_jpeg
+        }
+        self.side_pictures = tuple(self._side)
+
+    def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Rgb:
+        tile, grid = self._frames[level].read(row, column), self.levels[level]
+        return self.blank(grid.tile_width, grid.tile_height) if tile is None else tile
+
+    def read_side_picture(self, name: str) -> Rgb:
+        frames = JpegFrames([self._side[name]])
+        picture = np.full((frames.grid.height, frames.grid.width, 3), 255, np.uint8)
+        return paste_tiles(picture, 0, 0, frames.grid, frames.read)
+
+
+def _levels(instances: list[Instance]) -> list[list[Instance]]:
+    """Return the files of each level, finest first."""
+    levels = defaultdict(list)
+    for instance in instances:
+        if "VOLUME" in instance.kinds:
+            (width, height), pixel = instance.size, instance.pixel_size()
+            levels[-width * height, pixel.x if pixel else 0].append(instance)
+    return [levels[key] for key in sorted(levels)]
+
+
+def _are_one_pyramid(levels: list[list[Instance]]) -> bool:
+    """Whether each level is one picture, and clearly coarser than the one before."""
+    for files in levels:
+        pictures = {one.header.get("ConcatenationUID", one.header.SOPInstanceUID) for one in files}
+        if len(pictures) > 1:
+            return False
+    factors = _stated_downsamples([files[0] for files in levels])
+    return all(finer and coarser and coarser > 1.2 * finer for finer, coarser in pairwise(factors))
+
+
+def _stated_downsamples(levels: Sequence[Instance | None]) -> list[float | None]:
+    sizes = [level.pixel_size() if level else None for level in levels]
+    return [size.x / sizes[0].x if size and sizes[0] else None for size in sizes]
+
+
+def _may_stay_ycbcr(instance: Instance) -> bool:
+    """Whether its frames are JPEG 2000 with no colour transform for the decoder to undo."""
+    if instance.syntax not in JPEG2000TransferSyntaxes:
+        return False
+    frame = instance.first_frame()
+    coding_style = frame.find(b"\xff\x52")
+    return frame[coding_style + 8 : coding_style + 9] == b"\0"

@@ -173,15 +173,19 @@ def _unmarked_dicom(folder: Path, names: list[str]) -> list[Path]:
 
 
 def _one_per_slide(files: Iterable[Path]) -> list[Path]:
-    """A DICOM slide is a series of files, any of which opens all of it. The first stands for it."""
-    slides: dict[object, Path] = {}
+    """Return the files with only one for each DICOM series, any file of which opens all of it."""
+    slides: dict[object, list[Path]] = {}
     for file in files:
-        series: object = None
-        if file.suffix.lower() in (".dcm", ".dicom") or file.suffix.lower() not in SLIDE_SUFFIXES:
-            try:
-                with openslide.OpenSlide(file) as slide:
-                    series = slide.properties.get("dicom.SeriesInstanceUID")
-            except openslide.OpenSlideError:
-                series = ("unreadable", series_of(file) or file)
-        slides.setdefault(series or file, file)
-    return list(slides.values())
+        suffix = file.suffix.lower()
+        may_be_dicom = suffix in (".dcm", ".dicom") or suffix not in SLIDE_SUFFIXES
+        series = series_of(file) if may_be_dicom else None
+        slides.setdefault(series or file, []).append(file)
+    return [_first_that_opens(group) if len(group) > 1 else group[0] for group in slides.values()]
+
+
+def _first_that_opens(series: list[Path]) -> Path:
+    """Stored reviews are keyed on this file's content, so the choice must never change."""
+    for file in series:
+        with suppress(openslide.OpenSlideError), openslide.OpenSlide(file):
+            return file
+    return series[0]

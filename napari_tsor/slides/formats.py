@@ -126,8 +126,8 @@ def _open_scanner_format(path: Path, vendor: str) -> Source:
     try:
         if vendor == "dicom":
             with first_use("pydicom", "source"):
-                from napari_tsor.slides.dicom_source import DicomSource
-            return DicomSource(path)
+                from napari_tsor.slides.dicom_source import open_dicom
+            return open_dicom(path)
         return OpenSlideSource(path)
     except openslide.OpenSlideError as error:
         # Where these fail too, OpenSlide's reason is the clearer one.

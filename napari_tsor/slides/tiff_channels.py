@@ -125,7 +125,7 @@ def _imagej_channels(metadata: dict[str, Any], page_count: int, pages: list[int]
     """ImageJ has a label for each page and a table for each channel. One alone is in no list."""
     labels, tables = (
         value if isinstance(value, list) else [value]
-        for value in (metadata.get("Labels"), metadata.get("LUTs", []))
+        for value in (metadata.get("Labels", []), metadata.get("LUTs", []))
     )
     names = [None] * len(pages)
     if len(labels) == page_count:

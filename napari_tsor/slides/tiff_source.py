@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import tifffile
 
+from napari_tsor.slides.colour_depth import sample_colours
 from napari_tsor.slides.empty_tiles import EmptyTiles
 from napari_tsor.slides.first_use import first_use
 from napari_tsor.slides.padding import could_be_padded, without_padding
@@ -30,9 +31,11 @@ from napari_tsor.slides.source import (
 from napari_tsor.slides.tiff_channels import page_names, ramp_colour, stated_channels
 from napari_tsor.slides.tiff_metadata import TiffMetadata
 from napari_tsor.slides.tiff_tiles import JPEG, PALETTE, RGB, YCBCR, PageTiles, tile_size
+from napari_tsor.slides.ycbcr import looks_like_ycbcr, ycbcr_to_rgb
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO = 0, 1
 _APERIO_JPEG_2000 = (33003, 33005)
+_JPEG_2000 = (*_APERIO_JPEG_2000, 33004, 34712)
 # Our own message names the cause; with no handler, its log would print a second one.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
@@ -83,7 +86,11 @@ class TiffSource(Source):
         for level in self.levels:
             check_size(level)
         self._pages = [[PageTiles(level[index]) for index in pages] for level in levels]
+        self._is_left_as_ycbcr = False
         self._empty_tiles: list[EmptyTiles] = []  # they need the true downsamples
+        if first.compression in _JPEG_2000 and self.is_rgb and self.dtype == np.uint8:
+            is_for_openslide = file.is_svs and self.is_jpeg_2000
+            self._is_left_as_ycbcr = not is_for_openslide and looks_like_ycbcr(sample_colours(self))
         self.levels = without_padding(self, [metadata.downsample(one.keyframe) for one in levels])
         self._empty_tiles = [
             EmptyTiles(self, [page.is_empty for page in plane], self._read_stored)
@@ -145,7 +152,8 @@ class TiffSource(Source):
             return self._palette[tile[..., 0].astype(np.intp)]
         tile = tile.astype(self.dtype, copy=False)
         has_alpha = any(page.layout.extrasamples[:1])
-        return white_where_clear(tile) if has_alpha else tile[..., :3]
+        tile = white_where_clear(tile) if has_alpha else tile[..., :3]
+        return ycbcr_to_rgb(tile) if self._is_left_as_ycbcr else tile
 
     def max_reduction(self, level: int) -> int:
         return self._pages[level][0].max_reduction() if self.is_rgb else 1
@@ -183,10 +191,8 @@ def _is_colour(file: Any, series: Any) -> bool:
     if page.photometric == PALETTE:
         # ImageJ and others store the tint of a file's first channel as its palette.
         return "C" not in series.get_axes(squeeze=True) and ramp_colour(page.colormap) is None
-    is_converted = page.compression == JPEG or (
-        file.is_svs and page.compression in _APERIO_JPEG_2000
-    )
-    if page.photometric == RGB or (page.photometric == YCBCR and is_converted):
+    is_jpeg = page.compression in (JPEG, *_JPEG_2000)
+    if page.photometric == RGB or (page.photometric == YCBCR and is_jpeg):
         return page.dtype in (np.uint8, np.uint16)
     if page.photometric == _BLACK_IS_ZERO or (
         page.photometric == _WHITE_IS_ZERO and file.is_imagej

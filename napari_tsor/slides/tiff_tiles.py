@@ -54,8 +54,8 @@ class PageTiles:
         self.is_empty = np.zeros((self._per_plane // self._columns, self._columns), bool)
         """By row and column, the tiles that the file has no bytes for."""
         if not self._is_plain:
-            stored = np.array([self._offsets, self._lengths])[:, : self._per_plane].all(axis=0)
-            self.is_empty = ~stored.reshape(self.is_empty.shape)
+            places = np.array([self._offsets, self._lengths])[:, : self._per_plane]
+            self.is_empty.flat = places.min(axis=0) == 0
         self._jpeg_head = None
         if (layout.compression, layout.bitspersample, layout.shaped[-1]) == (JPEG, 8, 3):
             first = int(self.is_empty.argmin())

@@ -1,0 +1,23 @@
+"""JPEG 2000 tiles that hold YCbCr samples, with nothing in the file to tell a decoder so."""
+
+import cv2
+import numpy as np
+
+from napari_tsor.slides.source import Pixels, Rgb
+
+_PALE, _NEUTRAL = 170, 128
+_MAX_CHROMA = (15, 30)
+
+
+def looks_like_ycbcr(samples: Pixels) -> bool:
+    """Whether the palest of (count, 3) samples are glass as YCbCr has it: near (245, 128, 128)."""
+    if not samples.size:
+        return False
+    palest = np.median(samples[samples[:, 0] >= np.quantile(samples[:, 0], 0.95)], axis=0)
+    return bool(palest[0] > _PALE and (np.abs(palest[1:] - _NEUTRAL) < _MAX_CHROMA).all())
+
+
+def ycbcr_to_rgb(tile: Rgb) -> Rgb:
+    colours = cv2.cvtColor(tile[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+    colours[(tile == 255).all(axis=2)] = 255  # unscanned
+    return colours

@@ -107,6 +107,7 @@ def write_bif(path, picture, ways=("RIGHT", "UP"), overlap=0, confidence=99, sec
         f'<TileJointInfo FlagJoined="1" Confidence="{confidence}" Direction="{ways[way]}" '
         f'Tile1="{a}" Tile2="{b}" OverlapX="{overlap}" OverlapY="{overlap}"/>'
         for way, a, b in ((0, 1, 2), (0, 4, 3), (1, 1, 4), (1, 2, 3))
+        if ways[way]
     )
     areas = "".join(
         '<ImageInfo AOIScanned="1" Width="256" Height="256" NumRows="2" NumCols="2" '

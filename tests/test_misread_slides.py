@@ -184,6 +184,16 @@ def test_jpeg_2000_tiles_in_either_colour_space(tmp_path, is_ycbcr):
     assert error(whole(tmp_path / "a.tif"), CORE) < 2
 
 
+def test_jpeg_2000_levels_that_were_converted_twice_are_not_used(tmp_path):
+    level = CORE
+    with tifffile.TiffWriter(tmp_path / "a.tif", shaped=False) as tiff:
+        for factor in (1, 2):
+            level = np.asarray(Image.fromarray(shrunk(level, factor)).convert("YCbCr"))
+            tiff.write(level, tile=(256, 256), compression=33004)
+    with Slide(tmp_path / "a.tif") as slide:
+        assert error(slide.overview(260), shrunk(CORE, 2)) < 2
+
+
 def channels_of(path):
     view = SlideView(path)
     source = view.slide.source
@@ -260,6 +270,7 @@ def test_ventana_joints_in_any_direction_read_as_openslide_reads_the_usual(tmp_p
     "fault",
     [
         {"confidence": 0},
+        {"ways": ("RIGHT", None)},  # OpenSlide gives it a negative height
         {"second_at": (1_900_000, 1_900_000)},
         {"ways": ("LEFT", "UP"), "overlap": 900},
         {"ways": ("LEFT", "UP"), "second_at": (0, 10**12)},

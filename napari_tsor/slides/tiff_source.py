@@ -88,9 +88,10 @@ class TiffSource(Source):
         self._pages = [[PageTiles(level[index]) for index in pages] for level in levels]
         self._is_left_as_ycbcr = False
         self._empty_tiles: list[EmptyTiles] = []  # they need the true downsamples
-        if first.compression in _JPEG_2000 and self.is_rgb and self.dtype == np.uint8:
-            is_for_openslide = file.is_svs and self.is_jpeg_2000
-            self._is_left_as_ycbcr = not is_for_openslide and looks_like_ycbcr(sample_colours(self))
+        is_8_bit_colour = self.is_rgb and self.dtype == np.uint8
+        is_for_openslide = file.is_svs and self.is_jpeg_2000
+        if first.compression in _JPEG_2000 and is_8_bit_colour and not is_for_openslide:
+            self._detect_ycbcr()
         self.levels = without_padding(self, [metadata.downsample(one.keyframe) for one in levels])
         self._empty_tiles = [
             EmptyTiles(self, [page.is_empty for page in plane], self._read_stored)
@@ -100,6 +101,14 @@ class TiffSource(Source):
         named = {(one.name or "").casefold().removesuffix(" image"): one for one in rest}
         self._side = {name: named[name] for name in ("label", "macro") if name in named}
         self.side_pictures = tuple(self._side)
+
+    def _detect_ycbcr(self) -> None:
+        if looks_like_ycbcr(sample_colours(self)):
+            self._is_left_as_ycbcr = True
+        elif len(self.levels) > 1 and looks_like_ycbcr(sample_colours(self, 0)):
+            # Some releases of libvips convert again at each level, which spoils all but the first.
+            self._is_left_as_ycbcr = True
+            self.levels, self._pages = self.levels[:1], self._pages[:1]
 
     def _choose_planes(self, series: Any, is_colour: bool) -> list[int]:
         """The pages of the series that make one picture."""

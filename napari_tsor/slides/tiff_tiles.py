@@ -55,7 +55,7 @@ class PageTiles:
         """By row and column, the tiles that the file has no bytes for."""
         if not self._is_plain:
             places = np.array([self._offsets, self._lengths])[:, : self._per_plane]
-            self.is_empty.flat = places.min(axis=0) == 0
+            self.is_empty[:] = places.min(axis=0).reshape(self.is_empty.shape) == 0
         self._jpeg_head = None
         if (layout.compression, layout.bitspersample, layout.shaped[-1]) == (JPEG, 8, 3):
             first = int(self.is_empty.argmin())

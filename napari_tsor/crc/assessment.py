@@ -1,12 +1,13 @@
 """What the models say about each patient, and the table of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from napari_tsor.crc import units
 from napari_tsor.crc.arrays import Floats
 from napari_tsor.crc.risk_model import RiskModel
 from napari_tsor.tables import quoted, write_csv
@@ -48,10 +49,15 @@ def assess(
     patients: Sequence[PatientResult],
     models: Mapping[str, RiskModel],
     columns: Callable[[Sequence[str]], Floats],
+    doubted: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """Fill in the patients' results. `columns` gives their values of the named features."""
+    """Fill in the patients' results. `columns` gives their values of the named features.
+
+    `doubted` names, under each reason, the features that cannot be trusted for any patient.
+    """
     missing: list[dict[str, None]] = [{} for _ in patients]
     far: list[dict[str, None]] = [{} for _ in patients]
+    small: list[dict[str, None]] = [{} for _ in patients]
     floor = np.zeros(len(patients))
     for key, model in models.items():
         x = columns(model.features)
@@ -60,7 +66,8 @@ def assess(
         usable = np.isnan(x).mean(axis=1) <= 0.5
         floor = np.where(usable, risks, floor)
         percentiles, effects = model.percentiles(x), model.effects(x)
-        for flags, found in ((missing, np.isnan(x)), (far, model.far_out(x))):
+        checks = (missing, np.isnan(x)), (far, model.far_out(x)), (small, units.too_small(model, x))
+        for flags, found in checks:
             for place, column in np.argwhere(found).tolist():
                 flags[place][model.features[column]] = None
         for place in np.flatnonzero(usable).tolist():
@@ -75,13 +82,18 @@ def assess(
                 float(risks[place]), "high" if is_high else "low", model.cutoff, drivers
             )
             patients[place].percentiles[key] = float(percentiles[place])
-    for patient, lacking, outlying in zip(patients, missing, far, strict=True):
+    for patient, lacking, outlying, tiny in zip(patients, missing, far, small, strict=True):
         if not models:
             patient.reason = "The model showed no reliable signal, or had too few patients."
         elif not patient.risks:
             patient.reason = f"Most of the model's features are missing: {quoted(lacking, 5)}."
         else:
-            doubts = {"Far outside the training range": outlying, "Missing": lacking}
+            doubts: dict[str, Collection[str]] = {
+                "Far outside the training range": outlying or tiny
+            }
+            if not (outlying or tiny):
+                doubts |= doubted or {}
+            doubts["Missing"] = lacking
             patient.reason = " ".join(
                 f"{d}: {quoted(names, 5)}." for d, names in doubts.items() if names
             )

@@ -4,16 +4,19 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from napari_tsor.crc.arrays import Floats, Ints
+from napari_tsor.crc import missing_codes
+from napari_tsor.crc.arrays import Floats, Ints, Mask
 
 _MISSING = re.compile(
     r"|[-–—?.]+|n[./]?[ad]\.?|nan|null|<na>|#.*[!?]|#n/?[av]|#nv|[-+]?inf(inity)?|missing"
-    r"|\[?(unknown|not (available|applicable|known|reported))\]?",
+    r"|\[?(unknown|not (available|applicable|known|reported|evaluated)|discrepancy)\]?",
     re.IGNORECASE,
 )
+_PERCENT = ("%", "\uff05")
 _TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3} ?%?$"
 _SHOWS_MARK = {
     mark: re.compile(
@@ -23,6 +26,7 @@ _SHOWS_MARK = {
     )
     for mark, other in (".,", ",.")
 }
+_ACCOUNTING_NEGATIVE = re.compile(r"\((\d[\d., '’]*)\)|(\d[\d., '’]*)-")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
 
@@ -37,6 +41,8 @@ def is_missing(cell: str) -> bool:
 def key(cell: str) -> str:
     """Equal for cells that mean the same: "Dead" and "dead", or "1", "01" and "1.0"."""
     text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
+    if not text.isprintable():  # large exports are read with their invisible characters
+        text = "".join(filter(str.isprintable, text))
     whole = re.fullmatch(r"0*(\d+)([.,]0{1,2})?", text)
     return whole[1] if whole else text
 
@@ -49,7 +55,10 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
 
 
 def numbers(cells: Sequence[str], mark: str | None) -> tuple[Floats, Ints]:
-    """The values, with NaN where there is none, and the places of cells that hold other text."""
+    """Return the values, with NaN where there is none, and the places of other text.
+
+    82% is 0.82, as in a spreadsheet.
+    """
     values = None
     if mark != "," and "_" not in "".join(cells):
         with suppress(ValueError):
@@ -60,11 +69,38 @@ def numbers(cells: Sequence[str], mark: str | None) -> tuple[Floats, Ints]:
     values[~np.isfinite(values)] = np.nan
     empty = np.flatnonzero(np.isnan(values)).tolist()
     strays = [place for place in empty if not is_missing(cells[place])]
+    if has_percentages(cells):
+        values, unclear = _shares(values, np.array([cell.endswith(_PERCENT) for cell in cells]))
+        strays = sorted(strays + unclear)
     return values, np.array(strays, dtype=int)
+
+
+def has_percentages(cells: Sequence[str]) -> bool:
+    text = "".join(cells)
+    return any(sign in text for sign in _PERCENT) and any(c.endswith(_PERCENT) for c in cells)
+
+
+def _shares(values: Floats, has_sign: Mask) -> tuple[Floats, list[int]]:
+    """Return a column of percentages as shares, and the places of numbers that could be either."""
+    usual = missing_codes.Usual.of(values)
+    usual = replace(usual, low=min(usual.low, 0), high=max(usual.high, 100))
+    values = missing_codes.without(values, missing_codes.codes_in(values, usual))
+    signed, bare = has_sign & np.isfinite(values), ~has_sign & (np.abs(values) > 0)
+    shares = np.round(values / 100, 14)
+    # Among percentages, 75 has only lost its sign, but 0.75 may be 75% or 0.75%.
+    if not bare.any() or np.abs(values[bare]).max() > 1:
+        return shares, []
+    if not signed.any() or bare.sum() > signed.sum():
+        return np.where(has_sign, shares, values), []
+    if np.median(np.abs(values[signed])) <= 2:
+        return shares, []
+    return np.where(bare, np.nan, shares), np.flatnonzero(bare).tolist()
 
 
 def _number(cell: str, mark: str | None) -> float:
     text = unicodedata.normalize("NFKC", cell).removesuffix("%").strip().replace("\u2212", "-")
+    if negative := _ACCOUNTING_NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2])
     if grouped := _GROUPED.fullmatch(text):
         between = grouped[1]
         could_be_decimal = between in ".," and not (grouped[2] or grouped[3])

@@ -1,5 +1,6 @@
 """The patients, features and outcomes that a run works on, and who was left out."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_tsor.crc import screening
+from napari_tsor.crc import repeats, screening
 from napari_tsor.crc.arrays import Floats, Mask
 from napari_tsor.crc.clinical import FACTORS, is_metastatic
 from napari_tsor.crc.config import CohortConfig
@@ -15,7 +16,7 @@ from napari_tsor.crc.follow_up import doubts, read_follow_up
 from napari_tsor.crc.outcome import CENSORED, COMPETING, Outcome
 from napari_tsor.crc.patients import Patients
 from napari_tsor.crc.reading import group_patients, open_sheet
-from napari_tsor.crc.roles import Roles
+from napari_tsor.crc.roles import Roles, names_patients, words
 from napari_tsor.errors import TableError
 from napari_tsor.progress import Listener, ignore
 from napari_tsor.tables import quoted
@@ -37,6 +38,9 @@ class Cohort:
     roles: Roles
     not_features: dict[str, str]
     """Why each column would stay out by default."""
+    percentages: set[str]
+    """The features that were written with a percent sign."""
+    missing_codes: dict[str, tuple[float, ...]]
     left_out: list[tuple[str, str]]
     notes: list[str]
     warnings: list[str]
@@ -73,7 +77,7 @@ def build_cohort(patients: Patients, roles: Roles, config: CohortConfig) -> Coho
             f"The table has {len(patients.ids):,} patients; the limit is {MOST_PATIENTS:,}. "
             "If its rows are cells or fields, choose the patient column."
         )
-    outcome, reasons = read_follow_up(patients, roles, config)
+    outcome, reasons, time_notes = read_follow_up(patients, roles, config)
     if patients.measured.means:
         unmeasured = np.isnan(np.fmax.reduce(list(patients.measured.means.values())))
         reasons = [
@@ -88,8 +92,7 @@ def build_cohort(patients: Patients, roles: Roles, config: CohortConfig) -> Coho
     x = np.array([patients.values(feature) for feature in features]).T
     _leave_out_unusable(x, reasons)
     kept = _kept(reasons)
-    if config.patient is None:
-        _refuse_hidden_repeats(outcome[kept])
+    _refuse_hidden_repeats(patients, roles, config, excluded, columns, outcome, kept)
     clinical, notes = _clinical(patients, roles, kept)
     warnings = doubts(outcome[kept], roles, config)
     if leaking := [column for column in columns if excluded[column] == screening.LEAKS]:
@@ -107,9 +110,11 @@ def build_cohort(patients: Patients, roles: Roles, config: CohortConfig) -> Coho
         images=[images[place] for place in np.flatnonzero(kept)],
         roles=roles,
         not_features={name: reason for name, reason in excluded.items() if reason},
+        percentages=set(filter(patients.is_percentage, features)),
+        missing_codes={name: tuple(codes) for name in features if (codes := patients.codes(name))},
         left_out=patients.skipped
         + [pair for pair in zip(patients.ids, reasons, strict=True) if pair[1]],
-        notes=patients.notes(features) + notes,
+        notes=time_notes + patients.notes(features) + notes,
         warnings=warnings,
     )
 
@@ -135,16 +140,32 @@ def _leave_out_unusable(x: Floats, reasons: list[str]) -> None:
             seen.add(row.tobytes())
 
 
-def _refuse_hidden_repeats(outcome: Outcome) -> None:
-    """Fields of one patient under different names would land on both sides of a split."""
-    times, counts = np.unique(outcome.years[outcome.event], return_counts=True)
-    if len(times) < 8:
-        return
-    possible = np.subtract(*np.quantile(times, [0.9, 0.1])) / np.diff(times).min()
-    if np.mean(counts > 1) > 0.75 and possible > 3 * len(times):
+def _refuse_hidden_repeats(
+    patients: Patients,
+    roles: Roles,
+    config: CohortConfig,
+    excluded: dict[str, str],
+    chosen: list[str],
+    outcome: Outcome,
+    kept: Mask,
+) -> None:
+    """Refuse a table whose rows would put one patient on both sides of a split."""
+    measured = {name: patients.values(name) for name, reason in excluded.items() if not reason}
+    sets = dict.fromkeys([tuple(measured), tuple(name for name in chosen if name in measured)])
+    views = [np.array([measured[name] for name in names]).T[kept] for names in sets if names]
+    traits = [
+        np.unique([" ".join(texts) for texts in patients.texts(name)], return_inverse=True)[1][kept]
+        for name in patients.sheet.columns
+        if re.search(r"\b(age|birth|sex|gender)\b", words(name))
+    ]
+    is_named = bool(config.patient) or names_patients(roles["patient"] or "")
+    if pair := repeats.find_repeats(views, outcome[kept], traits, events_only=is_named):
+        ids = quoted(patients.ids[place] for place in np.flatnonzero(kept)[list(pair)])
         raise TableError(
-            f"{outcome.event.sum()} events share only {len(times)} times, so patients seem to "
-            "have several rows. Choose the column that names the patient (--patient)."
+            f"Patients seem to have several rows: too many, such as {ids}, look like one person "
+            "with one follow-up. The model would learn to recognise them, and seem better than it "
+            "is. Add a column that is the same in all of a patient's rows, and choose it as the "
+            "patient (--patient)."
         )
 
 

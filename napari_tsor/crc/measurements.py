@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_tsor.crc import cells
+from napari_tsor.crc import cells, missing_codes
 from napari_tsor.crc.arrays import Floats, Ints
+from napari_tsor.crc.missing_codes import Usual
+from napari_tsor.crc.percentages import with_percent_signs
 from napari_tsor.crc.roles import words
 from napari_tsor.crc.sheet import Sheet
 from napari_tsor.errors import TableError
@@ -19,19 +21,58 @@ from napari_tsor.tables import quoted, read_chunks, read_top
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".xls", ".ods")
 _KEYS = (
-    r"^(patient|case|subject)( (id|no|number))?$",
+    r"^(patient|case|subject)( (id|no|number))?$|^record id$",
     r"^(id|(slide|sample|specimen|lab)( (id|name))?)$",
     r"^(image( (name|location|tag|file name))?|file( name)?)$",
 )
 _CLASSES = re.compile(r"\b(phenotype|class|classification|classifier label|category|cell type)$")
 
 
+class Tally:
+    """One measurement's sums by patient. Possible codes are kept apart until all is read."""
+
+    def __init__(self, patients: int) -> None:
+        self._total, self._count = np.zeros(patients), np.zeros(patients)
+        self._candidates: dict[float, Floats] = defaultdict(lambda: np.zeros(patients))
+        self._low, self._high = np.inf, -np.inf
+
+    def add(self, owner: Ints, values: Floats) -> None:
+        plain, patients = np.isfinite(values), len(self._total)
+        for code in missing_codes.candidates(values):
+            self._candidates[code] += np.bincount(owner[values == code] + 1, None, patients + 1)[1:]
+            plain &= values != code
+        if not plain.all():
+            owner, values = owner[plain], values[plain]
+        self._total += _sums(owner, values, patients)
+        self._count += _sums(owner, None, patients)
+        self._low, self._high = values.min(initial=self._low), values.max(initial=self._high)
+
+    def codes(self, trained: Usual | None = None) -> list[float]:
+        usual = Usual(self._low, self._high, int(self._count.sum()))
+        if trained:  # single cells range more widely than the means that a model has seen
+            low, high = min(usual.low, trained.low), max(usual.high, trained.high)
+            usual = Usual(low, high, usual.count + trained.count, codes=trained.codes)
+        counts = {code: int(count.sum()) for code, count in self._candidates.items()}
+        return missing_codes.codes_among({c: n for c, n in counts.items() if n}, usual)
+
+    def means(self, trained: Usual | None = None) -> Floats:
+        codes = self.codes(trained)
+        real = {value: count for value, count in self._candidates.items() if value not in codes}
+        total = self._total + sum(value * count for value, count in real.items())
+        with np.errstate(invalid="ignore"):
+            return total / (self._count + sum(real.values()))
+
+
 @dataclass
 class Summary:
     means: dict[str, Floats] = field(default_factory=dict)
-    """By patient. The share of rows of one class goes by the name `column=class`."""
+    """By patient. The share of all rows that are of one class goes by the name `column=class`."""
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    """What the means of the measurements were made from."""
     classified: dict[str, Floats] = field(default_factory=dict)
-    """For each column of classes: zero for a patient who has such rows, and otherwise NaN."""
+    """For each column of classes, the share of a patient's rows that have any class."""
+    percentages: set[str] = field(default_factory=set)
+    """The measurements that were written with a percent sign."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -40,21 +81,21 @@ def summarise(
 ) -> Summary:
     files = _files(paths, table)
     owners = _Owners(patients)
-    totals: dict[str, Floats] = defaultdict(lambda: np.zeros((2, len(patients))))
+    summary = Summary()
+    tallies: dict[str, Tally] = defaultdict(lambda: Tally(len(patients)))
     classes: dict[str, dict[str, Floats]] = defaultdict(dict)
+    class_rows: dict[str, Floats] = defaultdict(lambda: np.zeros(len(patients)))
     rows = np.zeros(len(patients), int)
     strays: list[str] = []
     for number, file in enumerate(files):
-        for owner, numbers, labels, share in _parts(file, key, owners, strays):
+        for owner, numbers, labels, share in _parts(file, key, owners, strays, summary.percentages):
             done = int(100 * (number + share))
             listener(Progress("Summarising the measurements", done, 100 * len(files)))
             rows += _sums(owner, None, len(rows))
             for name, values in numbers.items():
-                known = np.isfinite(values)
-                totals[name] += [
-                    _sums(owner, w, len(rows)) for w in (np.where(known, values, 0), known)
-                ]
+                tallies[name].add(owner, values)
             for name, (levels, codes) in labels.items():
+                class_rows[name] += _sums(owner, None, len(rows))
                 for code, level in enumerate(levels):
                     if not cells.is_missing(level):
                         counts = classes[name].setdefault(cells.key(level), np.zeros(len(rows)))
@@ -65,11 +106,12 @@ def summarise(
             f"{quoted(owners.unknown, 3)}, and the patients are {quoted(patients, 3)}. "
             "The image, sample or file name has to begin with the patient's id."
         )
+    summary.tallies = dict(tallies)
+    summary.means = {name: tally.means() for name, tally in tallies.items()}
     with np.errstate(invalid="ignore"):
-        summary = Summary({name: total / count for name, (total, count) in totals.items()})
         for name, levels_of in classes.items():
-            total = np.sum(list(levels_of.values()), axis=0)
-            summary.classified[name] = 0 / total
+            total = class_rows[name]  # a cell that is negative for every marker has no class
+            summary.classified[name] = np.sum(list(levels_of.values()), axis=0) / total
             summary.means |= {
                 f"{name}={level}": levels_of[level] / total for level in sorted(levels_of)
             }
@@ -125,19 +167,23 @@ class _Owners:
 
 
 def _parts(
-    file: Path, key: str | None, owners: _Owners, strays: list[str]
+    file: Path, key: str | None, owners: _Owners, strays: list[str], percentages: set[str]
 ) -> Iterator[tuple[Ints, dict[str, Floats], dict[str, tuple[list[str], Ints]], float]]:
     """Each row's patient, its numbers and its classes, a part of the file at a time."""
     import pandas as pd
 
     top, is_whole = read_top(file)
-    sheet = Sheet(top)
+    sheet = Sheet(with_percent_signs(top, file))
     if sheet.overlong:
         raise TableError(f"{file.name}, row {sheet.overlong[0]}: more cells than the header has.")
     key = sheet.find(key, "patient") if key else _find_key(sheet, owners)
     places = {name: place for place, name in enumerate(sheet.columns)}
     classes = [name for name in places if _CLASSES.search(words(name))]
     measured = [name for name in places if name not in (key, *classes) and not sheet.is_text(name)]
+    # A separator at the end of each line makes a column with no name and no cells.
+    measured = [
+        name for name in measured if top.header.cells[places[name]] or any(sheet.columns[name])
+    ]
     texts = {places[name]: str for name in places if name not in measured}
     if is_whole:
         chunks: Any = [(pd.DataFrame(dict(enumerate(sheet.columns.values())), dtype=object), 1)]
@@ -155,6 +201,8 @@ def _parts(
             return chunk[places[name]].to_numpy(float)
         found, codes = levels(name)
         numbers, unread = sheet.read(name, found)
+        if cells.has_percentages(found):
+            percentages.add(name)
         strays.extend(f"{found[place]} under {name}" for place in unread[:1])
         return numbers[codes]
 

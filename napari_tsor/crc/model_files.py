@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
+from pydantic import Field
 
 from napari_tsor.crc.arrays import Floats
 from napari_tsor.crc.metrics import Estimate, Part, Status
@@ -16,7 +17,7 @@ from napari_tsor.crc.predictor import Predictor
 from napari_tsor.crc.risk_model import RiskModel
 from napari_tsor.crc.scaling import Scaling
 from napari_tsor.errors import ModelError, TsorError
-from napari_tsor.storage import atomic, prepare_output, read_versioned
+from napari_tsor.storage import atomic, read_versioned
 
 CARD_FILE = "crc-card.json"
 ARRAYS_FILE = "arrays.safetensors"
@@ -36,7 +37,8 @@ class HorizonCard(Part):
 
 
 class CrcCard(Part):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
+    """Format 1 lacks `percentages` and `missing_codes`, and left out cells with no class."""
     created: date
     created_with: str
     table: str
@@ -49,6 +51,10 @@ class CrcCard(Part):
     horizons: dict[str, HorizonCard]
     fingerprints: tuple[str, ...] = ()
     """Of the training patients. Each is a hash of an id and its values, and gives away neither."""
+    percentages: tuple[str, ...] = ()
+    """The features that were written with a percent sign. The model learned 82% as 0.82."""
+    missing_codes: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """By feature, the numbers that meant "missing" in the training table."""
     arrays_sha256: str = ""
 
     def caveats(self) -> list[str]:
@@ -76,14 +82,10 @@ def used_features(models: Mapping[str, RiskModel]) -> list[str]:
     return list(dict.fromkeys(name for model in models.values() for name in model.features))
 
 
-def check_replaceable(folder: Path, overwrite: bool) -> None:
-    prepare_output(folder, overwrite=overwrite)
-    if folder.exists() and not {file.name for file in folder.iterdir()} <= {CARD_FILE, ARRAYS_FILE}:
-        raise TsorError(f"{folder} holds more than a risk model, so it is not replaced.")
-
-
-def save_model(model: CrcModel, folder: Path, *, overwrite: bool = False) -> None:
-    check_replaceable(folder, overwrite)
+def save_model(model: CrcModel, folder: Path) -> None:
+    """Write the model into a folder that does not exist yet."""
+    if folder.exists():
+        raise TsorError(f"{folder} already exists. Choose another folder.")
     arrays: dict[str, Any] = {}
     for key, risk in model.horizons.items():
         own = {name: getattr(risk, name) for name in (*_NUMBERS, "reference", "seen")}

@@ -1,26 +1,25 @@
 """The folder of a run's results."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from napari_tsor.crc.assessment import write_predictions
-from napari_tsor.crc.model_files import check_replaceable, save_model
+from napari_tsor.crc.metrics import Metrics
+from napari_tsor.crc.model_files import save_model
 from napari_tsor.crc.result import CrcResult
 from napari_tsor.progress import Listener, Progress, ignore
-from napari_tsor.storage import prepare_output, write_file
+from napari_tsor.storage import prepare_output, replacing_files, write_file
 
 METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE = "metrics.json", "predictions.csv", "report.html"
 MODEL_FOLDER, FIGURES_FOLDER = "model", "figures"
 FORMATS = ("png", "svg", "pdf")
-_FIGURE_FILE = re.compile(
-    r"[\d.]+y-(roc-curves|kaplan-meier-.*|calibration|feature-frequencies|classifier-comparison)"
-)
+_JOB = "crc-fit"
 
 
 def check_output(out: Path, overwrite: bool) -> None:
-    for name in (METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE, FIGURES_FOLDER):
+    for name in (METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE, FIGURES_FOLDER, MODEL_FOLDER):
         prepare_output(out / name, overwrite=overwrite)
-    check_replaceable(out / MODEL_FOLDER, overwrite)
 
 
 def save_results(
@@ -33,22 +32,50 @@ def save_results(
 
     check_output(out, overwrite)
     metrics = result.metrics
-    files: dict[str, bytes] = {}
     pictures: dict[str, list[tuple[str, bytes]]] = {key: [] for key in metrics.horizons}
     wanted = [(key, chart) for key, h in metrics.horizons.items() for chart in charts(metrics, h)]
-    # All is drawn before anything is written, so that a cancelled run leaves no mixture.
-    for done, (key, chart) in enumerate(wanted):
-        listener(Progress("Drawing the figures", done, len(wanted)))
-        name = f"{key}y-{re.sub('[^a-z]+', '-', chart.name.lower())}"
-        files |= {f"{name}.{kind}": render(chart.draw, kind) for kind in FORMATS}
-        pictures[key].append((f"{chart.name}. {chart.caption}", files[f"{name}.png"]))
-    write_predictions(out / PREDICTIONS_FILE, result.patients, list(pictures), metrics.simulated)
-    save_model(result.model, out / MODEL_FOLDER, overwrite=overwrite)
-    for earlier in list((out / FIGURES_FOLDER).glob("*")):
-        if _FIGURE_FILE.fullmatch(earlier.stem):
-            earlier.unlink()
-    for name, content in files.items():
-        write_file(out / FIGURES_FOLDER / name, content)
-    write_report(out / REPORT_FILE, metrics, pictures)
-    write_file(out / METRICS_FILE, metrics.model_dump_json(indent=1).encode())
+    unlisted = _unlisted_figures(out)
+    with replacing_files(out, _JOB, overwrite=overwrite) as draft:
+        for done, (key, chart) in enumerate(wanted):
+            listener(Progress("Drawing the figures", done, len(wanted)))
+            drawn = {kind: render(chart.draw, kind) for kind in FORMATS}
+            for kind, content in drawn.items():
+                write_file(draft / _figure_file(key, chart.name, kind), content)
+                unlisted.discard(_figure_file(key, chart.name, kind))
+            pictures[key].append((f"{chart.name}. {chart.caption}", drawn["png"]))
+        write_predictions(
+            draft / PREDICTIONS_FILE, result.patients, list(pictures), metrics.simulated
+        )
+        save_model(result.model, draft / MODEL_FOLDER)
+        write_report(draft / REPORT_FILE, metrics, pictures)
+        write_file(draft / METRICS_FILE, metrics.model_dump_json(indent=1).encode())
+    for name in unlisted:
+        with suppress(OSError):  # the new results are whole, so this is no reason to fail
+            (out / name).unlink()
     return out / REPORT_FILE
+
+
+def _figure_file(horizon: str, chart: str, kind: str) -> str:
+    return f"{FIGURES_FOLDER}/{horizon}y-{re.sub('[^a-z]+', '-', chart.lower())}.{kind}"
+
+
+def _unlisted_figures(out: Path) -> set[str]:
+    """Return the figures of results from 0.2.0 or earlier, which kept no list of their files."""
+    from napari_tsor.crc.figures import charts
+
+    if any(out.glob(f".{_JOB}-*")):
+        return set()
+    try:
+        metrics = Metrics.model_validate_json((out / METRICS_FILE).read_bytes())
+        finished = (out / METRICS_FILE).stat().st_mtime
+    except (OSError, ValueError):
+        return set()
+    names = (
+        _figure_file(key, chart.name, kind)
+        for key, horizon in metrics.horizons.items()
+        if re.fullmatch(r"[\d.]+", key)
+        for chart in charts(metrics, horizon)
+        for kind in FORMATS
+    )
+    # The metrics were written last, so a newer figure is one that somebody has edited.
+    return {n for n in names if (out / n).is_file() and (out / n).stat().st_mtime <= finished}

@@ -6,6 +6,7 @@ from pathlib import Path
 from napari_tsor.crc.config import Tables
 from napari_tsor.crc.measurements import Summary, summarise
 from napari_tsor.crc.patients import Patients
+from napari_tsor.crc.percentages import with_percent_signs
 from napari_tsor.crc.roles import Roles, assign
 from napari_tsor.crc.sheet import Sheet
 from napari_tsor.errors import TableError
@@ -37,7 +38,7 @@ def group_patients(config: Tables, sheet: Sheet, roles: Roles, listener: Listene
 
 @lru_cache(maxsize=1)
 def _sheet(path: Path, stamp: object) -> Sheet:
-    return Sheet(read_table(path))
+    return Sheet(with_percent_signs(read_table(path), path))
 
 
 def _stamp(path: Path) -> object:

@@ -26,21 +26,26 @@ ROLES = (
 )
 MOST_EVENT_VALUES = 12
 
-_NUMBER = "( (id|no|nr|num|number|code|name|barcode))"
+_NUMBER = "( (id|identifier|no|nr|num|number|code|name|barcode))"
 # For each role, patterns of headers from the surest down.
 _HEADERS = {
     "time": (r"^(?!.*\b(age|birth|date)\b).*\b(time|follow\w*|fu|days|months|survival|surv)\b",
              r"^(?!.*\b(age|birth|date)\b).*\b(years|os|pfs|dfs|dss|rfs|futime)\b"),
-    "event": (r"^(?!.*\b(msi|mmr|kras|braf)\b).*\b(event|status|censor\w*|vital|outcome)\b",
+    "event": (r"^(?!.*\b(msi|mmr|kras|braf|redcap|event name)\b)"
+              r".*\b(event|status|censor\w*|vital|outcome)\b",
               r"\b(death|dead|died|recur\w*|relapse|progression|os|pfs|dfs|dss)\b"),
     "patient": (rf"^(bcr )?(patient|pat|subject|participant|donor){_NUMBER}?$|^pt{_NUMBER}$",
-                rf"^(pid|mrn|patientid|(case|study){_NUMBER}|case)$"),
+                r"^(cases? )?(\d+ )?submitter id$|^record id$",
+                rf"^(pid|mrn|patientid|(cases )?(case|study){_NUMBER}|case)$"),
     "sample": (rf"^(id|name|(sample|slide|specimen|block){_NUMBER}?)$",
                r"\b(id|no|nr|(lab|hospital|record) number)$"),
-    "stage": (r"^(?!.*\b(t|n|m|pt|pn|pm)\b).*(stage|\buicc|\bajcc)",),
-    "pt": (r"^(p ?t|t)$|\b(p ?t|t) (stage|category)|\btstage", r"\b(p ?t|p?tnm)\b"),
-    "differentiation": (r"differen|\bdiff\b", r"^((tumou?r|histolog\w*) )?grad(e|ing)$"),
+    "stage": (r"^(?!.*\b(t|n|m|pt|pn|pm|edition|version|node|metastasis|cancer tumou?r)\b)"
+              r".*(stage|\buicc|\bajcc)",),
+    "pt": (r"^(p ?t|t)$|\b(p ?t|t) (stage|category)|\btstage|\bpath\w* p?t$|cancer tumou?r stage",
+           r"\b(p ?t|p?tnm)\b|\bt$"),
+    "differentiation": (r"differen|\bdiff\b", r"(^|\b(tumou?r|histolog\w*) )grad(e|ing)$"),
     "metastasis": (r"(^| )m (stage|category)|^[cp]? ?m$",
+                   r"\bpath\w* p?m$|cancer metastasis stage",
                    r"^(?=.*\b(mets|metasta))(?=.*(diagnosis|synchronous|baseline))(?!.*time)"),
     "treated": (r"^(pre ?)?treated$|\bneo ?adjuvant|\bpre ?op\w* (\w*therapy|treatment)",),
     "image": (".",),
@@ -56,6 +61,28 @@ def words(header: str) -> str:
 def unit_in(header: str) -> TimeUnit | None:
     units = [unit for unit in ("days", "months", "years") if unit[:-1] in header.casefold()]
     return cast(TimeUnit, units[0]) if len(units) == 1 else None
+
+
+def names_patients(header: str) -> bool:
+    return any(re.search(pattern, words(header)) for pattern in _HEADERS["patient"])
+
+
+def time_partner(sheet: Sheet, time: str) -> tuple[str, str] | None:
+    """Return the columns of time to death and to last contact, if `time` is one of such a pair.
+
+    The GDC and TCGA fill in one for the dead, and the other for the living.
+    """
+    if not (unit := unit_in(time)):
+        return None
+    pair = []
+    for pattern in (r"\bdeath\b", r"\blast (follow|contact|known alive)"):
+        named = [n for n in sheet.columns if unit_in(n) == unit and re.search(pattern, words(n))]
+        filled = {name: int(np.isfinite(sheet.numbers(name)[0]).sum()) for name in named}
+        usable = [name for name in named if filled[name] and not sheet.is_text(name)]
+        if not usable:
+            return None
+        pair.append(time if time in usable else max(usable, key=filled.__getitem__))
+    return (pair[0], pair[1]) if time in pair and pair[0] != pair[1] else None
 
 
 def assign(sheet: Sheet, config: Tables) -> Roles:
@@ -88,8 +115,13 @@ def _propose(sheet: Sheet, role: str, roles: Roles) -> str | None:
         return len({key(cell) for cell in set(sheet.columns[name]) if not is_missing(cell)})
 
     found = headed(role)
+    if role == "patient":
+        found = _ids_first(sheet, [name for name in found if distinct(name)], free)
+    elif role in (*FACTORS, "metastasis"):  # the pathologist's finding before the clinician's
+        found.sort(key=lambda name: re.search(r"\bclin", words(name)) is not None)
     if role == "time":
         found = [name for name in found if not sheet.is_text(name) and distinct(name) > 4]
+        found.sort(key=lambda name: time_partner(sheet, name) is None)
     elif role == "event":
         found = [name for name in found if 2 <= distinct(name) <= MOST_EVENT_VALUES]
         partner = words(roles.get("time") or "").split()[:1]
@@ -104,13 +136,26 @@ def _propose(sheet: Sheet, role: str, roles: Roles) -> str | None:
         found += [n for n in named if distinct(n) > 0.8 * rows or re.fullmatch(trusted, words(n))]
         found += [name for name in texts if distinct(name) == rows > 2]
     elif role == "metastasis":
-        found = [name for name in found if distinct(name) <= 8]
+        found = [name for name in found if 0 < distinct(name) <= 8]
     elif role in FACTORS:
         rank = FACTORS[role].rank
         found = [n for n in found if mostly(n, lambda cell, n=n: not np.isnan(rank(cell, n)))]  # type: ignore[misc]
     elif role == "image":
         found = [name for name in found if mostly(name, _IMAGE_FILE.search)]
     return found[0] if found else None
+
+
+def _ids_first(sheet: Sheet, headed: list[str], free: list[str]) -> list[str]:
+    """Return the columns that may name the patient, without a study's own name."""
+    first = next(iter(sheet.columns))
+    # REDCap puts the record's id first, under whatever name the project gave it.
+    if first in free and any(words(name).startswith("redcap ") for name in sheet.columns):
+        return [first]
+    return [
+        name
+        for name in headed
+        if not words(name).startswith("study") or len(set(sheet.columns[name])) > 1
+    ]
 
 
 def _is_date(cell: str) -> bool:

@@ -22,6 +22,7 @@ _CLINICAL, _IDENTIFIER = "is clinical", "is an identifier"
 _BY_HEADER = {
     _IDENTIFIER: r"\b(id|ids|mrn|barcode|uuid|accession|batch|plate|scanner|hospital|unnamed)\b"
     r"|^((patient|case|sample|slide|block|record|study|row|lab) ?)?(no|nr|number|code|index|id)$",
+    "is bookkeeping": r"\b(redcap|repeat (instance|instrument))\b|\bcomplete$|\bsample count$",
     _CLINICAL: r"\b(age|birth|sex|gender|\w*stage|grade|tnm|tsize|p?nodes|lvi|pni|deposits|mets"
     r"|metasta\w+|msi|mmr|cea|bmi|ecog|asa|\w*therapy|chemo\w*|treat\w+|\w*adjuvant)\b"
     r"|^(p ?[tnm]|tumou?r size( [cm]m)?)$",

@@ -18,7 +18,7 @@ class Sheet:
     def __init__(self, table: Table) -> None:
         self.source = table.source
         width = len(table.header.cells)
-        rows = [row for row in table.rows if len(row.cells) == width]
+        rows = [row for row in table.rows if len(row.cells) == width and row.cells[0] != "```"]
         self.overlong = [row.number for row in table.rows if len(row.cells) > width]
         if not rows:
             raise TableError(f"{self.source}: every row has more cells than the header.")

@@ -158,13 +158,14 @@ def _card(metrics: Metrics, final: dict[str, RiskModel], cohort: Cohort, trained
             fields["kind"] = final[key].predictor.kind
         horizons[key] = HorizonCard(auroc=horizon.model.auroc if horizon.model else None, **fields)
     ids = [cohort.ids[place] for place in np.flatnonzero(trained)]
+    used = used_features(final)
     return CrcCard(
         created=date.today(),
         patients=len(ids),
         patient_column=cohort.roles["patient"],
         horizons=horizons,
-        fingerprints=fingerprints(ids, cohort.values(trained, used_features(final)))
-        if final
-        else (),
+        fingerprints=fingerprints(ids, cohort.values(trained, used)) if final else (),
+        percentages=tuple(name for name in used if name in cohort.percentages),
+        missing_codes={name: codes for name, codes in cohort.missing_codes.items() if name in used},
         **metrics.model_dump(include=set(CrcCard.model_fields) - {"horizons", "format_version"}),
     )

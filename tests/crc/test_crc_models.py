@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from napari_tsor import CrcPredictConfig, TsorError, crc_fit, crc_predict
 from napari_tsor.cli.commands import app
+from napari_tsor.crc import report
 from napari_tsor.crc.model_files import ARRAYS_FILE, CARD_FILE, load_model, save_model
 from napari_tsor.crc.outputs import save_results
 from napari_tsor.crc.protocol import PROTOCOLS
@@ -65,8 +66,53 @@ def test_nothing_is_overwritten_unasked(fitted, tmp_path):
         crc_fit(result.config.model_copy(update={"out": out}))
     with pytest.raises(TsorError, match="would replace"):
         predict(tmp_path, out, table, out=tmp_path / "cohort.csv", overwrite=True)
-    with pytest.raises(TsorError, match="holds more than a risk model"):
-        save_model(result.model, tmp_path, overwrite=True)
+    with pytest.raises(TsorError, match="already exists"):
+        save_model(result.model, tmp_path)
+
+
+def contents(folder):
+    return {
+        p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()
+    }
+
+
+@pytest.fixture
+def unfitted(tmp_path):
+    return study(tmp_path, columns(), horizons=30)
+
+
+@pytest.mark.parametrize("failing", ["writing", "moving"])
+def test_a_failed_overwrite_leaves_the_old_results(
+    fitted, unfitted, tmp_path, monkeypatch, failing
+):
+    out = shutil.copytree(fitted[1], tmp_path / "out")
+    before, move = contents(out), shutil.move
+
+    def fail(*_):
+        raise PermissionError(13, "The file is open in another program")
+
+    if failing == "writing":
+        monkeypatch.setattr(report, "write_report", fail)
+    else:
+        locked = out / "report.html"
+        monkeypatch.setattr(shutil, "move", lambda a, b: (fail if a == locked else move)(a, b))
+    with pytest.raises(PermissionError):
+        save_results(unfitted, out, overwrite=True)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("has_list", [True, False])
+def test_an_overwrite_removes_its_own_files_only(fitted, unfitted, tmp_path, has_list):
+    out = shutil.copytree(fitted[1], tmp_path / "out")
+    if not has_list:  # as 0.2.0 left it
+        (out / ".crc-fit-files.json").unlink()
+    mine = {"figures/5y-kaplan-meier-mine.png", "figures/5y-roc-curves.ai", "model/notes.txt"}
+    for name in mine:
+        (out / name).write_text("mine")
+    save_results(unfitted, out, overwrite=True)
+    left = {name for name in contents(out) if "/" in name}
+    assert left == mine | {f"model/{CARD_FILE}", f"model/{ARRAYS_FILE}"}
+    assert not load_model(out).horizons
 
 
 def test_columns_are_matched_by_name_and_the_saved_model_is_the_fitted_one(fitted, tmp_path):
@@ -114,7 +160,7 @@ print({"sklearn", "numba", "torch"} & set(sys.modules))"""
     [
         (ARRAYS_FILE, b"F64", b"I64", "damaged"),
         (CARD_FILE, b"{", b"[", "damaged"),
-        (CARD_FILE, b'"format_version": 1', b'"format_version": 2', "newer napari-tsor"),
+        (CARD_FILE, b'"format_version": 1', b'"format_version": 3', "newer napari-tsor"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(tmp_path, file, old, new, message):

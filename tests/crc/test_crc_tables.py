@@ -36,8 +36,12 @@ def test_numbers_as_any_country_writes_them(hundredths, marks):
 
 def test_missing_values_percentages_and_stray_text():
     values, strays = cells.numbers(["97,5 %", "#N/A", "", "<0,1", "NaN", "1_0", "3,243"], ",")
-    assert values == pytest.approx([97.5, *[np.nan] * 5, 3.243], nan_ok=True)
+    assert values == pytest.approx([0.975, *[np.nan] * 5, 0.03243], nan_ok=True)
     assert strays.tolist() == [3, 5]
+
+
+def test_negatives_as_spreadsheets_show_them():
+    assert cells.numbers(["(1,204.5)", "2.5-", "3"], ".")[0].tolist() == [-1204.5, -2.5, 3]
 
 
 def test_a_comma_that_could_mean_either_is_refused(tmp_path):
@@ -224,7 +228,9 @@ def test_cells_are_summarised_and_joined(tmp_path, monkeypatch, streamed, encodi
     (tmp_path / "cells.tsv.gz").write_bytes(gzip.compress("\n".join(lines).encode(encoding)))
     found = cohort(tmp_path, table, measurements=tmp_path)
     assert found.features == ("Area µm²", "Share", "Classification=stroma", "Classification=tumor")
-    assert pytest.approx(np.mean([areas, areas, ~is_tumour, is_tumour], axis=2)) == found.x.T
+    expected = np.mean([areas, areas / 100, ~is_tumour, is_tumour], axis=2)
+    expected[2:, 0] *= 6 / 7  # the first patient has a seventh cell, with no class
+    assert pytest.approx(expected) == found.x.T
     assert found.left_out == [("P80", "has no measurements")]
     assert '"P800_1.tif" belong to no patient' in found.notes[1]
 
@@ -279,7 +285,7 @@ def test_real_exports(real_data):
         means(f"FIHC4__0929309_HP_IM3_2{kind}_cell_seg_data.txt", "0929309")
         for kind in ("", "_comma")
     )
-    assert 50 < points["Confidence"][0] < 100
+    assert 0.5 < points["Confidence"][0] < 1
     assert sum(share[0] for name, share in points.items() if "Phenotype=" in name) == pytest.approx(
         1
     )

@@ -1,17 +1,22 @@
 import shlex
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tifffile
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog
+from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox
 from support import python, read_rows
 
-from napari_tsor import simulate_cohort
+from napari_tsor import CrcFitConfig, crc_fit, simulate_cohort
+from napari_tsor.crc.cohort import load_cohort
+from napari_tsor.crc.protocol import Protocol
+from napari_tsor.crc.study import run_study
 from napari_tsor.gui.crc.risk_widget import NEW_PATIENTS, PATIENTS, RESULTS
 from napari_tsor.gui.demo_tabs import add_simulated_cohort
 from napari_tsor.gui.parts import open_dock
+from napari_tsor.samples.crc_cohort import SETTINGS
 
 
 def close_workers(widget):
@@ -128,6 +133,37 @@ def test_the_counts_follow_the_mapping_and_a_run_can_be_cancelled(risk, table, q
     mapper.roles["event"].pick("Sex")
     qtbot.waitUntil(lambda: list(mapper.values.choices) == ["F", "M"])
     assert not risk.run_button.isEnabled()
+
+
+def test_no_action_loses_an_unsaved_analysis(risk, viewer, table, tmp_path, monkeypatch):
+    asked = CrcFitConfig(table=table, horizons=5, **SETTINGS)
+    light = Protocol(
+        nested=True, folds=3, repeats=1, trials=1, runs=3, most_trees=10, outer_folds=2
+    )
+    first = run_study(load_cohort(asked), asked, light)
+    risk.job.finished.emit(first)
+    risk.job.finished.emit(crc_fit(asked.model_copy(update={"horizons": (30,)})))
+    assert risk.problem.text().startswith("Too few survivors")
+    risk.job.failed.emit("The worker stopped.")
+    assert risk.result is first
+    assert risk.results.headline.text() == first.metrics.horizons["5"].verdict[0]
+
+    second = replace(first)
+    risk.job.finished.emit(second)
+    risk.save_model(tmp_path / "second")
+    assert risk.result is second
+    risk.analyses.pick(0)
+    assert risk.result is first
+    assert risk.analyses.currentText() == "Analysis 1 (not saved): cohort.csv"
+
+    viewer.window.remove_dock_widget(risk)
+    again = open_dock(viewer, "CRC risk")
+    again.analyses.pick(0)
+    assert again.result is first
+    close_workers(again)
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Cancel)
+    assert not again.window().close()
+    risk.deleteLater()
 
 
 def test_the_demo_opens_the_simulated_cohort_only_when_its_tab_is_chosen(viewer, panel, qtbot):

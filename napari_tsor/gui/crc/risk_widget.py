@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication, QProgressBar, QTabWidget, QVBoxLayout, 
 from napari_tsor.crc.model_files import save_model
 from napari_tsor.crc.result import CrcResult
 from napari_tsor.errors import TsorError, describe
+from napari_tsor.gui.crc.analyses import Analyses, was_fitted
 from napari_tsor.gui.crc.apply_page import ApplyPage
 from napari_tsor.gui.crc.controls import ask_for_new_folder, button
 from napari_tsor.gui.crc.images import PatientImages
@@ -40,6 +41,7 @@ class RiskWidget(Tabbed, QWidget):
         cohort = Dock()
         held_out = Text("Each risk comes from a model that never saw that patient.")
         cohort.set_content(self.patients, footer=(held_out,))
+        self.analyses = Analyses(napari_viewer)
         self.tabs = QTabWidget()
         pages = {
             "Table": self.table,
@@ -69,7 +71,11 @@ class RiskWidget(Tabbed, QWidget):
         self.totals = Text()
         actions = self.totals, self.run_button, self._busy_row, self._saving_row, self.report_button
         notice = Text("For research use. Not a certified medical device.")
-        fill(self, QVBoxLayout(), (self.tabs, self.problem, self.status, *actions, notice))
+        fill(
+            self,
+            QVBoxLayout(),
+            (self.analyses, self.tabs, self.problem, self.status, *actions, notice),
+        )
         self.layout().setContentsMargins(2, 2, 2, 2)
         self.layout().setStretchFactor(self.tabs, 1)
 
@@ -79,7 +85,10 @@ class RiskWidget(Tabbed, QWidget):
         self.job.progressed.connect(self._on_progress)
         self.job.finished.connect(self._on_finished)
         self.job.failed.connect(self._on_failed)
+        self.analyses.chosen.connect(self._show)
         self._refresh()
+        if self.analyses.current:  # the panel was closed, and has been opened again
+            self._show(self.analyses.current)
 
     def sizeHint(self) -> QSize:
         return QSize(400, 720)
@@ -102,6 +111,7 @@ class RiskWidget(Tabbed, QWidget):
         except (TsorError, OSError) as error:
             self._on_failed(str(describe(error)))
         else:
+            self.analyses.mark_saved()
             self.problem.say("")
             self.status.say(f"Saved in {folder}")
 
@@ -120,12 +130,21 @@ class RiskWidget(Tabbed, QWidget):
     def _on_finished(self, outcome: CrcResult | Path) -> None:
         if isinstance(outcome, Path):
             self._report = outcome
+            self.analyses.mark_saved()
             self.status.say(f"Saved in {outcome.parent}")
+        elif self.result and not was_fitted(outcome):
+            verdicts = (" ".join(h.verdict) for h in outcome.metrics.horizons.values())
+            self._on_failed("\n".join([*verdicts, "Results still shows the earlier analysis."]))
         else:
             self.show_result(outcome)
         self._refresh()
 
     def show_result(self, result: CrcResult) -> None:
+        self.analyses.add(result)
+        self._show(result)
+
+    def _show(self, result: CrcResult) -> None:
+        self._report = None
         self.result = result
         self.results.show_metrics(result.metrics)
         self.patients.show_patients(result.patients, result.model)
@@ -150,6 +169,8 @@ class RiskWidget(Tabbed, QWidget):
         for page in (RESULTS, PATIENTS):
             self.tabs.setTabEnabled(page, self.result is not None)
         self.table.widget().setEnabled(not busy)
+        self.analyses.setEnabled(not busy)
+        self.analyses.setVisible(self.analyses.count() > 1 and tab != TABLE)
         self.run_button.setEnabled(self.table.is_ready)
         self.run_button.setVisible(not busy and tab == TABLE)
         # On a short screen the full counts lie below the form, out of sight.

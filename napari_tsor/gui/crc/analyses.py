@@ -1,0 +1,82 @@
+"""The analyses that were run in one napari window, kept so that no later action loses one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from qtpy.QtCore import QEvent, QObject, Signal
+from qtpy.QtWidgets import QMessageBox
+
+from napari_tsor.crc.result import CrcResult
+from napari_tsor.gui.crc.controls import Choice
+
+
+def was_fitted(result: CrcResult) -> bool:
+    return any(horizon.status != "too_few" for horizon in result.metrics.horizons.values())
+
+
+@dataclass
+class _Analysis:
+    result: CrcResult
+    is_saved: bool = False
+
+
+class _Keeper(QObject):
+    """Belongs to the window, so that it outlives a closed panel and can ask before napari ends."""
+
+    def __init__(self, window: Any) -> None:
+        super().__init__(window)
+        self.analyses: list[_Analysis] = []
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        # A script's `viewer.close()` hides the canvas first, and has nobody to answer a question.
+        if event.type() != QEvent.Type.Close or not watched._qt_viewer.isVisible():
+            return False
+        if all(one.is_saved or not was_fitted(one.result) for one in self.analyses):
+            return False
+        buttons = QMessageBox.StandardButton
+        answer = QMessageBox.question(
+            watched,
+            "CRC risk",
+            "An analysis in the CRC risk panel has not been saved. Close napari and lose it?",
+            buttons.Discard | buttons.Cancel,
+            buttons.Cancel,
+        )
+        if answer == buttons.Discard:
+            return False
+        event.ignore()
+        return True
+
+
+class Analyses(Choice):
+    """The list from which an earlier analysis is brought back."""
+
+    chosen = Signal(object)
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        # A plugin is handed a proxy, which Qt does not take as a parent.
+        window = getattr(viewer, "__wrapped__", viewer).window._qt_window
+        self._analyses = (window.findChild(_Keeper) or _Keeper(window)).analyses
+        self.setToolTip("Every analysis is kept until napari closes.")
+        self.activated.connect(lambda: self.chosen.emit(self.current))
+        self._list(len(self._analyses) - 1)
+
+    @property
+    def current(self) -> CrcResult | None:
+        return self._analyses[self.value].result if self._analyses else None
+
+    def add(self, result: CrcResult) -> None:
+        self._analyses.append(_Analysis(result))
+        self._list(len(self._analyses) - 1)
+
+    def mark_saved(self) -> None:
+        self._analyses[self.value].is_saved = True
+        self._list(self.value)
+
+    def _list(self, chosen: int) -> None:
+        names = {}
+        for number, analysis in enumerate(self._analyses):
+            state = "saved" if analysis.is_saved else "not saved"
+            names[number] = f"Analysis {number + 1} ({state}): {analysis.result.metrics.table}"
+        self.offer(names, chosen)

@@ -23,7 +23,7 @@ from napari_tsor.slides.stain import Mask
 from napari_tsor.slides.tissue import Tissue
 from napari_tsor.storage import cache_dir, write_file
 
-_CACHE_VERSION = 2  # raise it when tissue detection, patches or augmentation change
+_CACHE_VERSION = 3  # raise it when tissue detection, patches or augmentation change
 _SORTED_RUN = 256  # patches; neighbours share tiles, so they are read close in time
 
 

@@ -29,7 +29,7 @@ from napari_tsor.storage import atomic, cache_dir
 MAX_PATCHES = 128
 """Of one slide on one grid. A larger specimen keeps its darkest."""
 
-_CACHE_VERSION = 1  # raise it when tissue detection or patches change
+_CACHE_VERSION = 2  # raise it when tissue detection or patches change
 _DAMAGE = (OSError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile)
 
 

@@ -20,7 +20,7 @@ from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.stain import glass_colour
 from napari_tsor.storage import atomic, cache_dir
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _LENGTH, _WIDTH = 256, 64  # of the picture in which sections are compared
 _CANDIDATES = 4
 _SAME_SHAPE = 0.7

@@ -100,7 +100,7 @@ def _record(
     facts = []
     for slide in slides:
         graded = stored(slide.path)
-        listed = (slide.name, slide.case, slide.site, slide.block, slide.patient)
+        listed = (slide.name, slide.case, slide.part, slide.site, slide.block, slide.patient)
         facts.append((*listed, graded.key, graded.checksum, graded.row["status"]))
     signature = hashlib.sha256(ascii(facts).encode()).hexdigest()
     return ReportRecord(name=stem, slides=[str(one.path) for one in slides], signature=signature)

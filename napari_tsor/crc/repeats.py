@@ -6,6 +6,7 @@ rows which look alike share their follow-up far more often than their surroundin
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from napari_tsor.crc.outcome import CENSORED, Outcome
 
 # A log likelihood ratio. Chance reaches it in about one table in 20,000.
 _CONVINCING = 10.0
-# A real predictor raises the odds that look-alikes tie a few times, and repeats by far more.
+# A real predictor raises the odds that look-alikes tie a little, and repeats by far more.
 _ODDS = np.array([[15.0], [200.0]])
 _FEWEST_ROWS = 20
 _STRONGEST = (3, 8)
+_RING = (20, 50)
 
 
 def find_repeats(
@@ -34,7 +36,7 @@ def find_repeats(
     # A table that is sorted by outcome must not decide between equally near rows.
     order = np.random.default_rng(0).permutation(len(outcome))
     counted = (outcome.status != CENSORED)[order] if events_only else np.ones(len(order), bool)
-    keys = [outcome.years, outcome.status]
+    keys: list[Floats | Ints] = [outcome.years, outcome.status]
     # Counted from each specimen's date, one patient's times may differ by a little.
     groupings = [_groups(keys)[order], _groups([np.ceil(outcome.years), outcome.status])[order]]
     if traits:
@@ -44,6 +46,7 @@ def find_repeats(
         ranks = _ranks(x[order])
         pair = pair or _alike_and_tied(ranks, groupings, counted)
         pair = pair or _alike_in_some_features(ranks, groupings, counted)
+        pair = pair or _alike_in_runs(ranks, groupings[0], counted, np.argsort(order))
         pair = pair or _equal_and_tied(x[order], groupings[0], counted)
     if pair is None:
         return None
@@ -62,7 +65,7 @@ def _ranks(x: Floats) -> Floats:
         known = np.isfinite(values)
         _, where, counts = np.unique(values[known], return_inverse=True, return_counts=True)
         ranks[known, column] = (np.cumsum(counts) - counts / 2)[where] / max(known.sum(), 1) - 0.5
-    return ranks
+    return cast(Floats, ranks)  # single precision halves the table of distances
 
 
 def _evidence(tied: Mask, chance: Floats) -> float:
@@ -84,7 +87,10 @@ def _alike_and_tied(
     np.fill_diagonal(distances, np.inf)
     nearest = distances.argmin(axis=1)
     reach = max(10, len(rows) // 5)
-    around = np.argpartition(distances, reach, axis=1)[:, :reach]
+    # In a large table that is too wide to follow a strong signal, so a nearer ring counts too.
+    ring = _RING if reach > _RING[1] else ()
+    by_distance = np.argpartition(distances, (*ring, reach), axis=1)
+    around = by_distance[:, :reach]
     # Each row is the far end of one pair at most, so that no coincidence counts twice.
     pairs = rows[counted & ((nearest[nearest] != rows) | (rows < nearest) | ~counted[nearest])]
     pairs = pairs[np.argsort(distances[pairs, nearest[pairs]], kind="stable")]
@@ -93,6 +99,9 @@ def _alike_and_tied(
         tied = groups == groups[nearest]
         nearby = (np.sum(groups[around] == groups[:, None], axis=1) - tied) / (reach - 1)
         chance = np.maximum(nearby, _share_tied(groups))
+        if ring:
+            in_ring = groups[by_distance[:, slice(*ring)]] == groups[:, None]
+            chance = np.maximum(chance, in_ring.mean(axis=1))
         if _evidence(tied[pairs], chance[pairs]) > _CONVINCING + margin:
             first = pairs[tied[pairs]][0]
             return int(first), int(nearest[first])
@@ -124,6 +133,40 @@ def _alike_in_some_features(
     return None
 
 
+def _alike_in_runs(
+    ranks: Floats, groups: Ints, counted: Mask, as_written: Ints
+) -> tuple[int, int] | None:
+    """Test whether successive rows look more alike when they share their follow-up.
+
+    This finds repeats among few features, where a stranger is often the nearest neighbour.
+    """
+    first, second = as_written[:-1], as_written[1:]
+    tied = groups[first] == groups[second]
+    if np.sum(~tied) < 2 * (groups.max() + 1):  # the table is sorted by outcome
+        return None
+    # The share of the second row's group that lies nearer: a half on average, whatever the signal.
+    lengths = np.sum(ranks**2, axis=1)
+    distances = lengths - 2 * ranks[first] @ ranks.T
+    pairs = np.arange(len(first))
+    rivals = groups == groups[second, None]
+    rivals[pairs, first] = False
+    own = distances[pairs, second, None]
+    nearer = np.sum(rivals & (distances < own), axis=1) + np.sum(
+        rivals & (distances <= own), axis=1
+    )
+    nearer = nearer / (2 * rivals.sum(axis=1))
+    tested = tied & counted[first] & (rivals.sum(axis=1) > 1)
+    others = ~tied & (rivals.sum(axis=1) > 1)
+    # Rows of one batch, or sorted by a feature, are alike whether they tie or not.
+    if not (tested.any() and others.any()) or nearer[others].mean() < 0.4:
+        return None
+    lead = nearer[others].mean() - nearer[tested].mean()
+    if lead < max(0.15, 4.5 * np.sqrt((1 / tested.sum() + 1 / others.sum()) / 12)):
+        return None
+    place = np.flatnonzero(tested)[nearer[tested].argmin()]
+    return int(first[place]), int(second[place])
+
+
 def _equal_and_tied(x: Floats, groups: Ints, counted: Mask) -> tuple[int, int] | None:
     """Test whether a value that was measured once for each patient is copied down their rows."""
     share = _share_tied(groups)
@@ -152,7 +195,7 @@ def _all_multiples(groups: Ints, counted: Mask) -> tuple[int, int] | None:
     for rows in range(2, sizes.max(initial=0) + 1):
         fits = sizes % rows == 0
         # By chance, at most half of the sizes would fit.
-        if np.where(fits, np.log(0.95 / 0.5), np.log(0.05 / 0.5)).sum() > _CONVINCING:
+        if np.sum(fits) * np.log(0.95 / 0.5) + np.sum(~fits) * np.log(0.05 / 0.5) > _CONVINCING:
             first, second = np.flatnonzero(groups == found[fits][0])[:2]
             return int(first), int(second)
     return None

@@ -20,14 +20,18 @@ STORED = Path(__file__).parents[1] / "stored"
 AREA, CD8 = "Vessel sum area", "CD8"
 
 
-def cores(step=1, rows=3, share=1.0, signal=0.0, closes=False, patients=100, features=20):
-    """A shuffled table with no patient column, and follow-up in steps of `step` months."""
+def cores(
+    step=1, rows=3, share=1.0, signal=0.0, closes=False, patients=100, features=20, shuffled=True
+):
+    """A table with no patient column, and follow-up in steps of `step` months."""
     rng = np.random.default_rng(0)
     own = rng.normal(size=(patients, features))
     death = rng.exponential(84 * np.exp(-signal * own[:, 0]))
     last = 60 if closes else rng.uniform(66, 120, patients)
     counts = np.where(rng.random(patients) < share, rng.integers(1, 2 * rows, patients), 1)
-    who = rng.permutation(np.repeat(np.arange(patients), counts))
+    who = np.repeat(np.arange(patients), counts)
+    if shuffled:
+        who = rng.permutation(who)
     x = np.exp(2 + rng.normal(own[who], 0.3)).round(2)
     return {
         "Core": [f"{name:x}" for name in rng.integers(10**9, size=len(who))],
@@ -42,6 +46,11 @@ def cores(step=1, rows=3, share=1.0, signal=0.0, closes=False, patients=100, fea
 def test_hidden_repeats_are_refused(tmp_path, step, closes, share):
     with pytest.raises(TableError, match="seem to have several rows"):
         cohort(tmp_path, cores(step, share=share, closes=closes))
+
+
+def test_repeats_in_successive_rows_are_found_among_two_features(tmp_path):
+    with pytest.raises(TableError, match="seem to have several rows"):
+        cohort(tmp_path, cores(12, features=2, shuffled=False))
 
 
 @pytest.mark.parametrize("patient", ["", "Core"])

@@ -36,6 +36,7 @@ def table(tmp_path):
     cohort = simulate_cohort(1, patients=50, features=4, signal=2.5)
     cohort.columns["Image"] = ["if.ome.tif", "lost.tif"] * 25
     image = np.random.default_rng(0).integers(0, 4000, (3, 64, 64), np.uint16)
+    image[:, :48] //= 40  # dark between the cells
     tifffile.imwrite(tmp_path / "if.ome.tif", image, photometric="minisblack")
     return cohort.write(tmp_path / "cohort.csv")
 

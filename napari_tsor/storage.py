@@ -72,7 +72,7 @@ def replacing_files(folder: Path, job: str, *, overwrite: bool = True) -> Iterat
     someone has edited them. Every other file stays. If anything fails, `folder` stays as it was.
     Without `overwrite`, a name that is already taken is an error.
     """
-    list_name = f".{job}-files.json"
+    list_name = file_list_name(job)
     is_new = not folder.exists()
     with atomic(folder) if is_new else _draft(folder, folder) as draft:
         draft.mkdir()
@@ -86,7 +86,7 @@ def replacing_files(folder: Path, job: str, *, overwrite: bool = True) -> Iterat
                 raise TsorError(f"{folder / name} is a folder, where a file has to go. Rename it.")
             prepare_output(folder / name, overwrite=overwrite)
         _flush(draft)
-        outdated = _unedited(folder / list_name) if overwrite else []
+        outdated = unedited_files(folder, job) if overwrite else []
         _swap(folder, draft, new=[*files, list_name], old=outdated)
 
 
@@ -118,15 +118,21 @@ def _flush(draft: Path) -> None:
             os.fsync(handle.fileno())
 
 
-def _unedited(file_list: Path) -> list[str]:
-    """Return the listed files that lie inside the list's folder and are still as written."""
+def file_list_name(job: str) -> str:
+    """Return the name of the hidden file that lists what a job wrote to a folder."""
+    return f".{job}-files.json"
+
+
+def unedited_files(folder: Path, job: str) -> list[str]:
+    """Return the names of the files that a job wrote to a folder, and nobody has changed."""
+    file_list = folder / file_list_name(job)
     try:
         checksums = dict(json.loads(file_list.read_bytes())["files"])
     except (OSError, ValueError, KeyError, TypeError):
         return []
     names = []
     for name, checksum in checksums.items():
-        file = file_list.parent / name
+        file = folder / name
         is_inside = not Path(name).anchor and ".." not in Path(name).parts
         if is_inside and file.is_file() and sha256_of(file) == checksum:
             names.append(name)

@@ -161,7 +161,7 @@ def test_what_is_written_reads_back(tmp_path_factory, values):
 
 
 def test_import_is_light():
-    heavy = "{'pandas', 'numpy', 'python_calamine', 'charset_normalizer'}"
+    heavy = "{'pandas', 'numpy', 'python_calamine', 'chardet'}"
     code = f"import sys, napari_tsor.tables; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

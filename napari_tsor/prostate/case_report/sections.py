@@ -15,6 +15,7 @@ from napari_tsor.prostate.case_report.summary import (
 )
 from napari_tsor.prostate.findings.statement import CORE_HEADINGS, HOW_MEASURED, statement
 from napari_tsor.prostate.result import percent
+from napari_tsor.prostate.review.cases import by_block
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES, NOT_ASSESSED
 from napari_tsor.prostate.review.wording import describe_decision, saw_another_answer
 from napari_tsor.reports.page import Section
@@ -122,19 +123,15 @@ def by_site(slides: Slides) -> Section:
                 model.highest,
             )
         )
-    blocks = [slide.listed.block.casefold() for slide in slides if slide.listed.block]
-    unsure = any(sum(not slide.listed.block for slide in here) > 1 for here in sites.values())
-    return Section(
-        "By site",
-        warnings=[
+    warnings, paragraphs = [], []
+    if any(sum(not slide.listed.block for slide in here) > 1 for here in sites.values()):
+        warnings.append(
             "Slides of one site are added up as different cores. If some are sections of the "
             'same cores, give them one "block" in the case table.'
-        ]
-        * unsure,
-        paragraphs=["Slides of one block are counted once, by the worst of them."]
-        * (len(set(blocks)) < len(blocks)),
-        table=table,
-    )
+        )
+    if len(by_block([slide.listed for slide in slides])) < len(slides):
+        paragraphs.append("Slides of one block are counted once, by the worst of them.")
+    return Section("By site", paragraphs, warnings, table=table)
 
 
 def decisions(slides: Slides) -> Section:

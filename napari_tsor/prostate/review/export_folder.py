@@ -11,7 +11,7 @@ from napari_tsor.errors import TsorError
 from napari_tsor.prostate.outputs import CORES_FILE
 from napari_tsor.prostate.review.export_config import ExportConfig, Part
 from napari_tsor.prostate.review.sharing import share_like_folder
-from napari_tsor.storage import _unedited, prepare_output, replacing_files
+from napari_tsor.storage import file_list_name, prepare_output, replacing_files, unedited_files
 
 RESULTS_FILE, LABELS_FILE = "results.csv", "labels.csv"
 _PLACES: dict[Part, tuple[str, ...]] = {
@@ -21,7 +21,6 @@ _PLACES: dict[Part, tuple[str, ...]] = {
     "geojson": ("annotations",),
 }
 _JOB = "export"
-_FILE_LIST = f".{_JOB}-files.json"
 
 
 @contextmanager
@@ -33,7 +32,7 @@ def exporting(config: ExportConfig) -> Iterator[Path]:
     new_folders = [folder for folder in folders if not folder.exists()]
     for place in places:
         prepare_output(out / place, overwrite=config.overwrite)
-    earlier = set(_unedited(out / _FILE_LIST))
+    earlier = set(unedited_files(out, _JOB))
     _refuse_to_replace(out, (place for place in places if (out / place).is_file()), earlier)
     with replacing_files(out, _JOB) as draft:
         yield draft
@@ -46,7 +45,7 @@ def exporting(config: ExportConfig) -> Iterator[Path]:
         for name in kept:
             (draft / name).parent.mkdir(exist_ok=True)
             shutil.copy2(out / name, draft / name)
-    for path in [*new_folders, *(out / name for name in (*names, *kept, _FILE_LIST))]:
+    for path in [*new_folders, *(out / name for name in (*names, *kept, file_list_name(_JOB)))]:
         # In a sticky folder, such as /tmp, people may add files but not replace each other's.
         if path.exists() and not path.parent.stat().st_mode & stat.S_ISVTX:
             share_like_folder(path)

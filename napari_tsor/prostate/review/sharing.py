@@ -1,6 +1,7 @@
 """Letting the people who may write to a folder write to what the product puts in it."""
 
 import os
+import shutil
 import stat
 import sys
 from contextlib import suppress
@@ -37,7 +38,7 @@ def _adopt_group(path: Path, group: int) -> bool:
     """Give `path` its folder's group and access list, and return whether that was allowed."""
     try:
         if sys.platform != "win32" and path.stat().st_gid != group:
-            os.chown(path, -1, group)
+            shutil.chown(path, group=group)
         # With an access list, the group's permission bits only limit what the list grants.
         if sys.platform == "linux" and _has_access_list(path.parent):
             os.setxattr(path, _ACCESS_LIST, os.getxattr(path.parent, _ACCESS_LIST))

@@ -85,7 +85,7 @@ def read_top(path: Path) -> tuple[Table, bool]:
     content = _read_bytes(path, TOP_BYTES)
     if len(content) < TOP_BYTES or content.startswith((_ZIP, _OLD_EXCEL)):
         return read_table(path), True
-    end = content.rfind(b"\n") + 1
+    end = (content.rfind(b"\n") + 1) or (content.rfind(b"\r") + 1)
     end += content[end : end + 1] == b"\0" and end % 2  # a line feed has two bytes in UTF-16
     return _table_in(path, content[:end], None, _ANY_HEADER_HELP), False
 

@@ -15,7 +15,7 @@ from common import argument_parser
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from napari_tsor import GradeConfig, grade, make_phantom, prepare_demo, write_phantom
-from napari_tsor.prostate.cohort import load_cohort
+from napari_tsor.prostate.cohorts.cohort import load_cohort
 
 
 def score(labels, model):

@@ -13,8 +13,8 @@ import timm
 import torch
 
 from napari_tsor import make_phantom, read_card, write_phantom
-from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE, model_folder
-from napari_tsor.prostate.runtime.with_torch import load_readout
+from napari_tsor.prostate.inference.runtime.with_torch import load_readout
+from napari_tsor.prostate.model_card import ENCODER_FILE, HEAD_FILE, model_folder
 
 BASELINE_BATCH = 64  # a biopsy is one batch; a larger slide in one would exhaust the memory
 

@@ -22,10 +22,10 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from napari_tsor import CrcFitConfig, crc_fit, simulate_cohort
-from napari_tsor.crc import selection, tuning
-from napari_tsor.crc.classifiers import CLASSIFIERS, estimator, fold_scores, suggest, untuned
-from napari_tsor.crc.cohort import load_cohort
-from napari_tsor.crc.folds import Folds, held_out_masks
+from napari_tsor.crc.search import floating_selection, tpe
+from napari_tsor.crc.search.classifiers import CLASSIFIERS, estimator, fold_scores, suggest, untuned
+from napari_tsor.crc.search.folds import Folds, held_out_masks
+from napari_tsor.crc.table.cohort import load_cohort
 from napari_tsor.samples.crc_cohort import SETTINGS
 
 SEED = 500
@@ -96,18 +96,18 @@ def trials(data):
         )
 
 
-def floating_selection(data):
+def time_selection(data):
     print_row("selection", "subsets", "mlxtend, s", "ours, s", "ratio", "same features")
 
     def ours(features, until, backward):
         folds = Folds.prepare(data.x[:, :features], data.y, data.held_out[:10])
-        return selection.floating_search(folds, 21, backward, until)[until][1]
+        return floating_selection.floating_search(folds, 21, backward, until)[until][1]
 
     ours(3, 2, False)
     for features, until, backward in ((123, 4, False), (25, 15, True)):
         baseline, selector = data.baseline_selection(features, until, backward, 21)
         with patch.object(
-            selection, "scores_of_changes", wraps=selection.scores_of_changes
+            floating_selection, "scores_of_changes", wraps=floating_selection.scores_of_changes
         ) as steps:
             seconds, chosen = timed(ours, features, until, backward)
         subsets = sum(len(step.args[2]) for step in steps.call_args_list)
@@ -163,7 +163,7 @@ def cell_exports(folder):
 def paper_protocol(folder, data):
     """Ours runs whole. The baseline is timed on a sample of the very trials that it made."""
     made, subsets = defaultdict(list), []
-    scores_of_changes = selection.scores_of_changes
+    scores_of_changes = floating_selection.scores_of_changes
 
     def record_trial(classifier, trial, features, *limits):
         made[classifier, features].append(settings := suggest(classifier, trial, features, *limits))
@@ -176,8 +176,8 @@ def paper_protocol(folder, data):
     config = config_for(folder, preset="paper", horizons=5)
     start = time.process_time()
     with (
-        patch.object(tuning, "suggest", record_trial),
-        patch.object(selection, "scores_of_changes", record_subsets),
+        patch.object(tpe, "suggest", record_trial),
+        patch.object(floating_selection, "scores_of_changes", record_subsets),
     ):
         wall, result = timed(crc_fit, config, clock=time.perf_counter)
     ours = time.process_time() - start
@@ -216,7 +216,7 @@ if __name__ == "__main__":
         if "trials" in wanted:
             trials(data)
         if "selection" in wanted:
-            floating_selection(data)
+            time_selection(data)
         if "runs" in wanted:
             whole_runs(folder)
         if "exports" in wanted:

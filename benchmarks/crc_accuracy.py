@@ -9,7 +9,7 @@ from common import print_row
 from sklearn.metrics import roc_auc_score
 
 from napari_tsor import CrcFitConfig, crc_fit, simulate_cohort
-from napari_tsor.crc.cohort import load_cohort
+from napari_tsor.crc.table.cohort import load_cohort
 from napari_tsor.samples.crc_cohort import SETTINGS
 
 REAL = {

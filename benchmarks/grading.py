@@ -21,7 +21,7 @@ from common import (
 )
 
 from napari_tsor import GradeConfig, grade, prepare_demo
-from napari_tsor.prostate.grader import Grader
+from napari_tsor.prostate.inference.loaded_model import Grader
 
 
 def grade_with_heatmap(config):

@@ -18,16 +18,16 @@ from sklearn.metrics import balanced_accuracy_score
 
 from napari_tsor import EvaluateConfig, TrainConfig, evaluate, train
 from napari_tsor.progress import ignore
-from napari_tsor.prostate.augment import PLAIN, Restained
-from napari_tsor.prostate.card import ENCODER_FILE, HEAD_FILE
-from napari_tsor.prostate.cohort import load_cohort
-from napari_tsor.prostate.embedding import embed
+from napari_tsor.prostate.cohorts.cohort import load_cohort
 from napari_tsor.prostate.gleason import PATTERNS
-from napari_tsor.prostate.patterns import PatternHead
-from napari_tsor.prostate.pretrained import pretrained_encoder
-from napari_tsor.prostate.records import read_record
-from napari_tsor.prostate.runtime.base import EncoderWeights
-from napari_tsor.prostate.runtime.devices import choose_device, open_encoder
+from napari_tsor.prostate.inference.embedding import embed
+from napari_tsor.prostate.inference.runtime.base import EncoderWeights
+from napari_tsor.prostate.inference.runtime.devices import choose_device, open_encoder
+from napari_tsor.prostate.model_card import ENCODER_FILE, HEAD_FILE
+from napari_tsor.prostate.training.module_record import read_record
+from napari_tsor.prostate.training.pretrained import pretrained_encoder
+from napari_tsor.prostate.tsor.module1 import PatternHead
+from napari_tsor.prostate.tsor.stain import PLAIN, Restained
 from napari_tsor.slides.screening import screen
 from napari_tsor.slides.slide import Slide
 from napari_tsor.storage import sha256_of

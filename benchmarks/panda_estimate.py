@@ -18,16 +18,17 @@ from common import argument_parser, describe_machine, print_row
 
 from napari_tsor import TrainConfig, list_caches
 from napari_tsor.progress import ignore
-from napari_tsor.prostate import estimate, splits
-from napari_tsor.prostate.cohort import Case
-from napari_tsor.prostate.examples import embed_cases
-from napari_tsor.prostate.head_fitting import fit_readout
-from napari_tsor.prostate.labels import read_labels
-from napari_tsor.prostate.module_jobs import cut_cases, module_job
-from napari_tsor.prostate.pretrained import pretrained_encoder
-from napari_tsor.prostate.recipes import FROZEN
-from napari_tsor.prostate.runtime.devices import choose_device
-from napari_tsor.prostate.sections import near_duplicates
+from napari_tsor.prostate.cohorts import splits
+from napari_tsor.prostate.cohorts.cohort import LabelledSlide
+from napari_tsor.prostate.cohorts.label_table import read_labels
+from napari_tsor.prostate.cohorts.near_duplicates import near_duplicates
+from napari_tsor.prostate.inference.runtime.devices import choose_device
+from napari_tsor.prostate.presets import FROZEN
+from napari_tsor.prostate.training import time_estimate
+from napari_tsor.prostate.training.data.embed_cohort import embed_cases
+from napari_tsor.prostate.training.heads.fitting import fit_readout
+from napari_tsor.prostate.training.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.training.pretrained import pretrained_encoder
 from napari_tsor.slides.identity import fingerprint
 
 COPIES = 2  # of each slide, under other fingerprints, so that the threads are kept busy
@@ -38,7 +39,8 @@ HEAD_FITS = 1 + 5 * 0.8  # on all slides, and on each of five folds
 
 def cohort(labels, recipe):
     cases = [
-        Case(str(n), Path(), str(n), x.isup, None, None, "train") for n, x in enumerate(labels)
+        LabelledSlide(str(n), Path(), str(n), x.isup, None, None, "train")
+        for n, x in enumerate(labels)
     ]
     cases = splits.with_groups(cases, [])
     if recipe.draws_test_split:
@@ -87,8 +89,8 @@ def parts(config, cases, sample):
     sizes = np.array([len(slide.cuts[0].cells) for slide in slides.values()])
     for module in config.modules:
         job = module_job(module, config, weights, slides)
-        patches = estimate.patches_per_epoch(job, cases, sizes) * job.settings.epochs
-        seconds = estimate.training_seconds(job, choose_device(config.device))
+        patches = time_estimate.patches_per_epoch(job, cases, sizes) * job.settings.epochs
+        seconds = time_estimate.training_seconds(job, choose_device(config.device))
         yield f"Module {module} ({1000 * seconds:.0f} ms a patch)", seconds * patches, 0
 
 
@@ -107,7 +109,10 @@ def main():
             config = TrainConfig(
                 slides=home, out=home, preset=preset, device=options.device, views=1
             )
-            own = [Case(p.stem, p, fingerprint(p), 3, None, None, "train") for p in options.slides]
+            own = [
+                LabelledSlide(p.stem, p, fingerprint(p), 3, None, None, "train")
+                for p in options.slides
+            ]
             sample = [
                 replace(case, fingerprint=f"{case.fingerprint}{len(preset)}{ord(preset[0])}{copy}")
                 for copy in range(COPIES)

@@ -25,11 +25,11 @@ from scipy import ndimage
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from napari_tsor import make_phantom, prepare_demo, write_phantom
-from napari_tsor.prostate.augment import PLAIN, Restained
-from napari_tsor.prostate.cohort import load_cohort
+from napari_tsor.prostate.cohorts.cohort import load_cohort
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.findings.statement import statement
-from napari_tsor.prostate.grader import Grader
+from napari_tsor.prostate.inference.loaded_model import Grader
+from napari_tsor.prostate.tsor.stain import PLAIN, Restained
 from napari_tsor.slides.slide import Slide
 
 
@@ -148,7 +148,7 @@ def mask(grader, paths):
 def seconds(grader, path, *, with_map):
     with ExitStack() as stack:
         if not with_map:
-            module = "napari_tsor.prostate.grader"
+            module = "napari_tsor.prostate.inference.loaded_model"
             stack.enter_context(mock.patch(f"{module}.Mapper", return_value=_NoMapper()))
             stack.enter_context(mock.patch(f"{module}.corrected", lambda result, _: result))
         start = time.perf_counter()

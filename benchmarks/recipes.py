@@ -15,14 +15,14 @@ from common import argument_parser, print_row
 
 from napari_tsor import TrainConfig
 from napari_tsor.progress import ignore
-from napari_tsor.prostate import validation
-from napari_tsor.prostate.examples import embed_cases
-from napari_tsor.prostate.head_fitting import fit_readout, padded
-from napari_tsor.prostate.ordinal import grade_probabilities
-from napari_tsor.prostate.patterns import bag_probabilities, pattern_f1, pattern_targets
-from napari_tsor.prostate.pretrained import pretrained_encoder
-from napari_tsor.prostate.recipes import FROZEN
-from napari_tsor.prostate.training_cohort import training_cohort
+from napari_tsor.prostate.presets import FROZEN
+from napari_tsor.prostate.training.cohort import training_cohort
+from napari_tsor.prostate.training.data.embed_cohort import embed_cases
+from napari_tsor.prostate.training.heads import validation
+from napari_tsor.prostate.training.heads.fitting import fit_readout, padded
+from napari_tsor.prostate.training.pretrained import pretrained_encoder
+from napari_tsor.prostate.tsor.module1 import bag_probabilities, pattern_f1, pattern_targets
+from napari_tsor.prostate.tsor.ordinal import grade_probabilities
 
 SEEDS = range(3)
 NOISY_BEYOND = 1.5  # grades between a label and the out-of-fold mean

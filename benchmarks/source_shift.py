@@ -20,8 +20,8 @@ from common import print_row
 from recipes import single, training_examples
 from scipy.sparse.csgraph import connected_components
 
-from napari_tsor.prostate import validation
-from napari_tsor.prostate.embedding import Bag
+from napari_tsor.prostate.inference.embedding import Bag
+from napari_tsor.prostate.training.heads import validation
 from napari_tsor.slides.slide import Slide
 
 FOLDS, PLAIN_GRID_VIEWS = 4, (0, 2, 4, 6)

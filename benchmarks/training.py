@@ -22,17 +22,17 @@ from torchvision.transforms import v2
 
 from napari_tsor import TrainConfig, make_phantom, write_phantom
 from napari_tsor.progress import ignore
-from napari_tsor.prostate.augment import restain
-from napari_tsor.prostate.learning.loop import Trainer
-from napari_tsor.prostate.learning.modules import new_task
-from napari_tsor.prostate.learning.pretraining import view_loss
-from napari_tsor.prostate.learning.team import Team
-from napari_tsor.prostate.module_jobs import cut_cases, module_job
-from napari_tsor.prostate.network import ordinal_loss
-from napari_tsor.prostate.patterns import bag_probabilities, pattern_loss
-from napari_tsor.prostate.pretrained import pretrained_encoder
-from napari_tsor.prostate.records import ModulePlan, ModuleRecord
-from napari_tsor.prostate.training_cohort import training_cohort
+from napari_tsor.prostate.training.cohort import training_cohort
+from napari_tsor.prostate.training.engine.ddp import TrainingGroup
+from napari_tsor.prostate.training.engine.run_module import new_task
+from napari_tsor.prostate.training.engine.trainer import Trainer
+from napari_tsor.prostate.training.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.training.module_record import ModulePlan, ModuleRecord
+from napari_tsor.prostate.training.pretrained import pretrained_encoder
+from napari_tsor.prostate.tsor.module1 import bag_probabilities, pattern_loss
+from napari_tsor.prostate.tsor.module2 import view_loss
+from napari_tsor.prostate.tsor.module3 import ordinal_loss
+from napari_tsor.prostate.tsor.stain import restain
 from napari_tsor.slides.slide import Slide
 
 SLIDES, PATCH_SET = 8, 40  # one of the paper's batches
@@ -166,7 +166,7 @@ def main():
 
 
 def compare(job, cases, device, folder, options):
-    task = new_task(job, Team(device))
+    task = new_task(job, TrainingGroup(device))
     task.prepare = lambda: None
     plan = ModulePlan(module=job.module, settings={}, encoder=job.encoder, cohort="")
     trainer = Trainer(task, ModuleRecord(plan=plan), folder, ignore)

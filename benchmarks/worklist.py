@@ -30,8 +30,9 @@ from napari_tsor import make_phantom, prepare_demo, write_phantom
 from napari_tsor.gui.launch import open_panel
 from napari_tsor.gui.parts import open_dock
 from napari_tsor.gui.worklist.worklist_widget import ORDERS
-from napari_tsor.prostate.review import cache
-from napari_tsor.prostate.review.records import Answer, Decision, Review
+from napari_tsor.prostate.findings.answer import Answer
+from napari_tsor.prostate.inference import result_cache
+from napari_tsor.prostate.review.records import Decision, Review
 from napari_tsor.prostate.review.store import ReviewStore
 from napari_tsor.prostate.review.worklist import Grading
 from napari_tsor.slides.identity import checksum, fingerprint
@@ -79,8 +80,8 @@ def long_list(folder, size, model):
         if number % 2:
             decision = Decision(isup=isup, at=now, answer=answer, accepted=True)
             reviews.append(Review(fingerprint=slide, reviewer="A", saved=now, decision=decision))
-    cache.known_answers(key)  # makes the file
-    with closing(sqlite3.connect(cache.cache_file())) as database, database:
+    result_cache.known_answers(key)  # makes the file
+    with closing(sqlite3.connect(result_cache.cache_file())) as database, database:
         database.executemany("INSERT INTO results VALUES (?, ?, '', ?, ?, x'')", rows)
     store = ReviewStore(folder)
     for log in (store.shared, store.personal):

@@ -16,30 +16,32 @@ if TYPE_CHECKING:
     from napari_tsor.caches import list_caches as list_caches
     from napari_tsor.crc.config import CrcFitConfig as CrcFitConfig
     from napari_tsor.crc.config import CrcPredictConfig as CrcPredictConfig
-    from napari_tsor.crc.fitting import crc_fit as crc_fit
-    from napari_tsor.crc.prediction import crc_predict as crc_predict
+    from napari_tsor.crc.fit import crc_fit as crc_fit
+    from napari_tsor.crc.predict import crc_predict as crc_predict
     from napari_tsor.errors import CancelledError as CancelledError
     from napari_tsor.errors import TsorError as TsorError
     from napari_tsor.jobs.demo import prepare_demo as prepare_demo
     from napari_tsor.progress import Notice as Notice
     from napari_tsor.progress import Progress as Progress
-    from napari_tsor.prostate.ablation import ablate as ablate
-    from napari_tsor.prostate.card import read_card as read_card
+    from napari_tsor.prostate.batch.job import grade as grade
+    from napari_tsor.prostate.batch.job import grade_each as grade_each
+    from napari_tsor.prostate.case_report.export import export_worklist as export_worklist
     from napari_tsor.prostate.config import AblationConfig as AblationConfig
     from napari_tsor.prostate.config import EvaluateConfig as EvaluateConfig
+    from napari_tsor.prostate.config import ExportConfig as ExportConfig
     from napari_tsor.prostate.config import GradeConfig as GradeConfig
+    from napari_tsor.prostate.config import LabelColumns as LabelColumns
     from napari_tsor.prostate.config import TrainConfig as TrainConfig
-    from napari_tsor.prostate.evaluation.scoring import evaluate as evaluate
+    from napari_tsor.prostate.evaluation.job import evaluate as evaluate
+    from napari_tsor.prostate.findings.conclusion import corrected as corrected
+    from napari_tsor.prostate.findings.corrections import Corrections as Corrections
+    from napari_tsor.prostate.findings.result import SlideResult as SlideResult
     from napari_tsor.prostate.findings.statement import statement as statement
-    from napari_tsor.prostate.grading import grade as grade
-    from napari_tsor.prostate.grading import grade_each as grade_each
-    from napari_tsor.prostate.labels import LabelColumns as LabelColumns
-    from napari_tsor.prostate.result import SlideResult as SlideResult
-    from napari_tsor.prostate.review.export_config import ExportConfig as ExportConfig
-    from napari_tsor.prostate.review.exports import export_worklist as export_worklist
-    from napari_tsor.prostate.runs import Run as Run
-    from napari_tsor.prostate.training import resume as resume
-    from napari_tsor.prostate.training import train as train
+    from napari_tsor.prostate.model_card import read_card as read_card
+    from napari_tsor.prostate.training.ablation import ablate as ablate
+    from napari_tsor.prostate.training.job import resume as resume
+    from napari_tsor.prostate.training.job import train as train
+    from napari_tsor.prostate.training.run_folder import Run as Run
     from napari_tsor.samples.crc_cohort import simulate_cohort as simulate_cohort
     from napari_tsor.samples.phantom import make_phantom as make_phantom
     from napari_tsor.samples.phantom import write_phantom as write_phantom
@@ -49,23 +51,30 @@ if TYPE_CHECKING:
 _MODULES = {
     "caches": ["clear_caches", "list_caches"],
     "crc.config": ["CrcFitConfig", "CrcPredictConfig"],
-    "crc.fitting": ["crc_fit"],
-    "crc.prediction": ["crc_predict"],
+    "crc.fit": ["crc_fit"],
+    "crc.predict": ["crc_predict"],
     "errors": ["CancelledError", "TsorError"],
     "jobs.demo": ["prepare_demo"],
     "progress": ["Notice", "Progress"],
-    "prostate.ablation": ["ablate"],
-    "prostate.card": ["read_card"],
-    "prostate.config": ["AblationConfig", "EvaluateConfig", "GradeConfig", "TrainConfig"],
-    "prostate.evaluation.scoring": ["evaluate"],
+    "prostate.batch.job": ["grade", "grade_each"],
+    "prostate.case_report.export": ["export_worklist"],
+    "prostate.config": [
+        "AblationConfig",
+        "EvaluateConfig",
+        "ExportConfig",
+        "GradeConfig",
+        "LabelColumns",
+        "TrainConfig",
+    ],
+    "prostate.evaluation.job": ["evaluate"],
+    "prostate.findings.conclusion": ["corrected"],
+    "prostate.findings.corrections": ["Corrections"],
+    "prostate.findings.result": ["SlideResult"],
     "prostate.findings.statement": ["statement"],
-    "prostate.grading": ["grade", "grade_each"],
-    "prostate.labels": ["LabelColumns"],
-    "prostate.result": ["SlideResult"],
-    "prostate.review.export_config": ["ExportConfig"],
-    "prostate.review.exports": ["export_worklist"],
-    "prostate.runs": ["Run"],
-    "prostate.training": ["resume", "train"],
+    "prostate.model_card": ["read_card"],
+    "prostate.training.ablation": ["ablate"],
+    "prostate.training.job": ["resume", "train"],
+    "prostate.training.run_folder": ["Run"],
     "samples.crc_cohort": ["simulate_cohort"],
     "samples.phantom": ["make_phantom", "write_phantom"],
     "slides.info": ["slide_info"],

@@ -10,7 +10,7 @@ from support import tiny_encoder, tsor, write_slide
 import napari_tsor
 from napari_tsor import make_phantom, write_phantom
 from napari_tsor.progress import ignore
-from napari_tsor.prostate.pretrained import pretrained_encoder
+from napari_tsor.prostate.training.pretrained import pretrained_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """A file's tests share fixtures, and the window tests a screen and the panels' settings."""
     for item in items:
-        group = "window" if item.path.parent.name == "window" else item.path.stem
+        group = "gui" if item.path.is_relative_to(Path(__file__).parent / "gui") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -35,6 +35,12 @@ def home(tmp_path_factory):
         patch.setenv("TSOR_HOME", folder)
         patch.setenv("PYTHONUTF8", "1")
         yield Path(folder)
+
+
+@pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    """Reviews follow a slide's content, so their tests must not share a computer."""
+    monkeypatch.setenv("TSOR_HOME", str(tmp_path / "home"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -120,7 +126,7 @@ def lab(tmp_path_factory):
 
 @pytest.fixture
 def short_head_fitting(monkeypatch):
-    monkeypatch.setattr("napari_tsor.prostate.head_fitting._MIN_STEPS", 40)
+    monkeypatch.setattr("napari_tsor.prostate.training.heads.fitting._MIN_STEPS", 40)
 
 
 @pytest.fixture(scope="session")

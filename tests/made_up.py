@@ -9,13 +9,13 @@ import shapely
 from support import write_slide
 
 from napari_tsor import SlideResult
-from napari_tsor.prostate.attention import AttentionMap
+from napari_tsor.prostate.findings.attention import AttentionMap
 from napari_tsor.prostate.findings.conclusion import corrected
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.findings.found import Reading
+from napari_tsor.prostate.findings.needle_score import needle_score
 from napari_tsor.prostate.findings.pattern_map import PatternMap
-from napari_tsor.prostate.findings.scoring import needle_score
-from napari_tsor.prostate.review import cache
+from napari_tsor.prostate.findings.types import ModelOutput
+from napari_tsor.prostate.inference import result_cache
 from napari_tsor.prostate.review.worklist import Grading
 from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.source import PixelSize
@@ -63,7 +63,7 @@ def made_up_result(isup, tissue, zones=(), path=Path("made-up.tiff")):
     masks = np.full((1, 64, 8), 255, np.uint8)
     attention = AttentionMap(8 * CELL_UM, np.zeros((1, 2), np.int32), ones, ones, masks)
     probabilities = tuple(0.95 if grade == isup else 0.01 for grade in range(6))
-    reading = Reading(probabilities, (), attention, made_up_map(tissue, zones))
+    reading = ModelOutput(probabilities, (), attention, made_up_map(tissue, zones))
     size = PixelSize(1.94, 1.94)
     result = SlideResult(path.stem, path, "failed", "", "made up", pixel_size=size, reading=reading)
     return corrected(result, Corrections())
@@ -103,4 +103,4 @@ def as_if_graded(*results, model=MODEL):
     """Put results where a worklist with that model will find them."""
     key = Grading.of(model).key
     for result in results:
-        assert cache.remember_result(key, Corrections(), result)
+        assert result_cache.remember_result(key, Corrections(), result)

@@ -11,6 +11,9 @@ import numpy as np
 import psutil
 import tifffile
 
+ROOT = pathlib.Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "stored"
+"""A file of each stored format, as each release wrote it."""
 STAINS = {
     "haematoxylin": (0.65, 0.70, 0.29),
     "eosin": (0.07, 0.99, 0.11),
@@ -121,9 +124,9 @@ def job_killed_in_mid_write(job, config, name, listener):
         return psutil.Process().kill()
 
     if job == "train":
-        from napari_tsor.prostate import half_precision, head_fitting
+        from napari_tsor.prostate.training.heads import fitting, half_precision
 
-        head_fitting._MIN_STEPS, half_precision._PATCHES = 40, 1
+        fitting._MIN_STEPS, half_precision._PATCHES = 40, 1
     pathlib.Path.write_bytes = write_half_and_die
     getattr(napari_tsor, job)(config, listener)
 

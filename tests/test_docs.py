@@ -11,13 +11,12 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from support import write_sicap
+from support import ROOT, write_sicap
 from typer.testing import CliRunner
 
 from napari_tsor import simulate_cohort
 from napari_tsor.cli.commands import app
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # These start servers, installs or several machines; other tests and CI itself run their like.
 NOT_TSOR = ("dask ", "torchrun ", "python", "py ", "xvfb-run ", "pip ", ".ci/")

@@ -141,8 +141,8 @@ def grade(
     """Grade slides. The same command goes on with a stopped run. Exits with 1 if a slide failed."""
     statuses: Counter[str] = Counter()
     with plain_errors(), _goes_on(), progress_bar() as listener:
-        from napari_tsor.prostate.outputs import GRADES_FILE
-        from napari_tsor.prostate.result import percent
+        from napari_tsor.prostate.findings.result import percent
+        from napari_tsor.prostate.outputs.tables import GRADES_FILE
 
         config = napari_tsor.GradeConfig(**given_options(context))
         card = napari_tsor.read_card(model)
@@ -160,7 +160,7 @@ def grade(
     raise typer.Exit(1 if statuses["failed"] else 0)
 
 
-class Part(StrEnum):
+class ExportPart(StrEnum):
     RESULTS = "results"
     LABELS = "labels"
     REPORTS = "reports"
@@ -174,7 +174,7 @@ def export(
     out: Annotated[Path, Option(help="The folder to write to.")],
     model: Annotated[Path | None, Option(help="The model whose results go with them.")] = None,
     parts: Annotated[
-        list[Part] | None, Option("--part", help="Repeat it for several.", show_default="all")
+        list[ExportPart] | None, Option("--part", help="Repeat it for several.", show_default="all")
     ] = None,
     cases: Annotated[
         list[str] | None, Option("--case", help="Repeat it for several.", show_default="all")

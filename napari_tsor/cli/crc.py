@@ -34,7 +34,7 @@ class TimeUnit(StrEnum):
     YEARS = "years"
 
 
-class Preset(StrEnum):
+class CrcPreset(StrEnum):
     DEFAULT = "default"
     PAPER = "paper"
 
@@ -59,7 +59,9 @@ def fit(
     features: Annotated[
         list[str] | None, Option(help="A name, or a pattern such as 'norm_*'.")
     ] = None,
-    preset: Annotated[Preset, Option(help="paper is the published protocol.")] = Preset.DEFAULT,
+    preset: Annotated[
+        CrcPreset, Option(help="paper is the published protocol.")
+    ] = CrcPreset.DEFAULT,
     seed: Annotated[int, Option(help="The same seed gives the same result.")] = 0,
     competing_value: Annotated[
         list[str] | None, Option(help="A value that means death from another cause.")
@@ -89,7 +91,7 @@ def fit(
 ) -> None:
     """Test whether the features predict outcome, and fit a risk model."""
     with plain_errors(), progress_bar() as listener:
-        from napari_tsor.crc.outputs import REPORT_FILE
+        from napari_tsor.crc.report.write import REPORT_FILE
         from napari_tsor.crc.wording import summary
 
         result = napari_tsor.crc_fit(napari_tsor.CrcFitConfig(**_given(context)), listener)

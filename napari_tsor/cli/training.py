@@ -25,7 +25,7 @@ from napari_tsor.progress import Listener
 from napari_tsor.shell import command_line
 
 if TYPE_CHECKING:
-    from napari_tsor.prostate.training import TrainResult
+    from napari_tsor.prostate.training.job import TrainResult
 
 app = typer.Typer()
 
@@ -43,7 +43,7 @@ RunFolder = Annotated[Path, Argument(help="The --out folder of `tsor train`.")]
 _ENCODER, _MODULES, _STUDY = "Encoder", "Modules (the preset's by default)", "Testing"
 
 
-class Preset(StrEnum):
+class TrainingPreset(StrEnum):
     QUICK = "quick"
     PAPER = "paper"
     BEST = "best"
@@ -61,8 +61,8 @@ def train(
     out: Annotated[Path, Option(help="The run's folder; the model goes to OUT/model.")],
     labels: Labels = None,
     preset: Annotated[
-        Preset, Option(help="quick keeps the encoder frozen; paper and best want a GPU.")
-    ] = Preset.QUICK,
+        TrainingPreset, Option(help="quick keeps the encoder frozen; paper and best want a GPU.")
+    ] = TrainingPreset.QUICK,
     module: Annotated[int | None, Option(min=1, max=3, help="Run this module alone.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
     name: Annotated[str | None, Option(help="The model's name on screen.")] = None,
@@ -112,7 +112,7 @@ def train(
 ) -> None:
     """Train a grader from slide-level labels. The same command goes on with a stopped run."""
     with plain_errors():
-        from napari_tsor.prostate.cohort import load_cohort
+        from napari_tsor.prostate.cohorts.cohort import load_cohort
 
         settings = _settings(context, napari_tsor.TrainConfig)
         if epochs and "," in epochs:

@@ -27,7 +27,7 @@ Horizons = Annotated[
 ]
 
 
-class Tables(BaseModel):
+class TablesConfig(BaseModel):
     """A column left at None is found by its header. An empty name means that there is none."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
@@ -51,7 +51,7 @@ class Tables(BaseModel):
         return command_line([*words, "--out", str(out)])
 
 
-class CohortConfig(Tables):
+class PatientCohortConfig(TablesConfig):
     """What each column means, as far as the user has said."""
 
     time: str | None = None
@@ -76,7 +76,7 @@ class CohortConfig(Tables):
     horizons: Horizons = DEFAULT_HORIZONS
 
 
-class CrcFitConfig(CohortConfig):
+class CrcFitConfig(PatientCohortConfig):
     time: str
     time_unit: TimeUnit
     event: str
@@ -97,7 +97,7 @@ class CrcFitConfig(CohortConfig):
         return self._command("fit", self.out or Path("crc-results"))
 
 
-class CrcPredictConfig(Tables):
+class CrcPredictConfig(TablesConfig):
     model: Path
     out: Path | None = None
     """The CSV file to write; nothing is written without it."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from napari_tsor.crc.arrays import Floats, Ints, Mask
+from napari_tsor.crc.types import Floats, Ints, Mask
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
 

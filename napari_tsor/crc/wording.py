@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from napari_tsor.crc.metrics import Comparison, Estimate, HorizonMetrics, Metrics, Performance
 from napari_tsor.crc.outcome import Outcome
+from napari_tsor.crc.results import Comparison, Estimate, HorizonMetrics, Metrics, Performance
 
 Rows = list[list[str]]
 

@@ -16,23 +16,23 @@ from qtpy.QtWidgets import (
 
 from napari_tsor.errors import TsorError
 from napari_tsor.gui import layers
-from napari_tsor.gui.attention_panel import AttentionPanel
-from napari_tsor.gui.cores_panel import CoresPanel
-from napari_tsor.gui.drawing import Drawing
+from napari_tsor.gui.grading.attention_panel import AttentionPanel
+from napari_tsor.gui.grading.cores_panel import CoresPanel
+from napari_tsor.gui.grading.drawing import Drawing
+from napari_tsor.gui.grading.overlays import Overlays
+from napari_tsor.gui.grading.result_panel import ResultPanel
+from napari_tsor.gui.grading.slide_picker import SlidePicker
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.model_picker import ModelPicker
-from napari_tsor.gui.overlays import Overlays
 from napari_tsor.gui.parts import DEVICES, STOP, Dock, Text, row
-from napari_tsor.gui.result_panel import ResultPanel
-from napari_tsor.gui.slide_picker import SlidePicker
 from napari_tsor.jobs.demo import Demo
 from napari_tsor.jobs.display import Graded
 from napari_tsor.progress import Progress
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.conclusion import corrected, needs_regrading
 from napari_tsor.prostate.findings.corrections import Corrections, Line, Ring
+from napari_tsor.prostate.findings.result import SlideResult
 from napari_tsor.prostate.findings.statement import Ruling, statement
-from napari_tsor.prostate.result import SlideResult
 from napari_tsor.prostate.review.exposure import Exposures
 from napari_tsor.prostate.review.store import reviews_of
 

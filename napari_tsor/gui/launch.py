@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_tsor.errors import TsorError
-from napari_tsor.prostate.card import read_card
 from napari_tsor.prostate.evaluation.results import read_evaluation
+from napari_tsor.prostate.model_card import read_card
 from napari_tsor.slides.slide import Slide
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from napari.layers import Image, Layer
 from napari.utils import Colormap
 
-from napari_tsor.prostate.attention import AttentionMap
-from napari_tsor.prostate.heatmap_picture import heatmap_colours
-from napari_tsor.slides.arrays import SlideArray, level_arrays
-from napari_tsor.slides.channels import channel_colours, channel_names
+from napari_tsor.prostate.findings.attention import AttentionMap
+from napari_tsor.prostate.outputs.heatmap_picture import heatmap_colours
+from napari_tsor.slides.display.arrays import SlideArray, level_arrays
+from napari_tsor.slides.display.channels import channel_colours, channel_names
+from napari_tsor.slides.display.slide_view import SlideView
 from napari_tsor.slides.source import PixelSize
 from napari_tsor.slides.stain import Colour
-from napari_tsor.slides.viewing import SlideView
 
 LayerData = tuple[Any, dict[str, Any], str]
 

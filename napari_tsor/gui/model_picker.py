@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QFileDialog, QLabel, QPushButton, QVBoxLayout, QWidge
 
 from napari_tsor.errors import ModelError
 from napari_tsor.gui.parts import STOP, Text, fill, row
-from napari_tsor.prostate.card import ModelCard, model_folder, read_card
+from napari_tsor.prostate.model_card import ModelCard, model_folder, read_card
 from napari_tsor.storage import atomic, data_dir
 
 _NO_MODEL = (

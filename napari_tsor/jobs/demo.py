@@ -9,9 +9,9 @@ from filelock import FileLock, Timeout
 
 from napari_tsor.errors import ModelError
 from napari_tsor.progress import Event, Listener, Progress, ignore
-from napari_tsor.prostate.card import CARD_FILE, ENCODER_FILE, HEAD_FILE, check_files
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.gleason import GRADES
+from napari_tsor.prostate.model_card import CARD_FILE, ENCODER_FILE, HEAD_FILE, check_files
 from napari_tsor.samples.biopsies import FEATURED_GRADE, sample_slide
 from napari_tsor.samples.phantom import make_phantom, write_phantom
 from napari_tsor.storage import data_dir
@@ -78,7 +78,9 @@ def _train(folder: Path, listener: Listener) -> None:
     labels = phantoms / "synthetic-labels.csv"
     write_csv(labels, ["slide", "isup"], rows)
 
-    from napari_tsor.prostate.training import train  # imports torch, which a kept model never needs
+    from napari_tsor.prostate.training.job import (
+        train,  # imports torch, which a kept model never needs
+    )
 
     for damaged in (ENCODER_FILE, HEAD_FILE, CARD_FILE):
         (folder / "model" / damaged).unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from napari_tsor.errors import describe
 from napari_tsor.progress import Event, Notice
 from napari_tsor.prostate.config import TrainConfig
-from napari_tsor.prostate.runs import Run
+from napari_tsor.prostate.training.run_folder import Run
 
 LOG_FILE = "log.txt"
 
@@ -40,7 +40,7 @@ def _log(event: Event) -> None:
 def _main(run: Path, settings: bytes) -> None:
     # Claimed before torch is imported, so that every watcher sees the run at once.
     with Run(run).claim(_log) as listener:
-        from napari_tsor.prostate.training import resume, train
+        from napari_tsor.prostate.training.job import resume, train
 
         if settings:
             train(TrainConfig.model_validate_json(settings), listener)

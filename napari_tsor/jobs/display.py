@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_tsor.progress import Listener
-from napari_tsor.prostate.card import ModelCard
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.corrections import Corrections, Ring
-from napari_tsor.prostate.result import SlideResult
+from napari_tsor.prostate.findings.result import SlideResult
+from napari_tsor.prostate.model_card import ModelCard
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Graded:
 
 
 def warm_up(model: Path, device: str, listener: Listener) -> None:
-    from napari_tsor.prostate.grader import warm_grader
+    from napari_tsor.prostate.inference.loaded_model import warm_grader
 
     warm_grader(model, device, False, listener)
 
@@ -26,7 +26,7 @@ def warm_up(model: Path, device: str, listener: Listener) -> None:
 def grade_for_display(
     config: GradeConfig, corrections: Corrections, region: Ring | None, listener: Listener
 ) -> Graded:
-    from napari_tsor.prostate.grader import warm_grader
+    from napari_tsor.prostate.inference.loaded_model import warm_grader
 
     grader = warm_grader(config.model, config.device, config.full_precision, listener)
     (path,) = config.slides

@@ -9,7 +9,7 @@ from napari_tsor.progress import Event
 
 
 @dataclass(frozen=True)
-class Run:
+class StartJob:
     job: int
     target: str
     """`module:function`, named so that the window need not import it."""

@@ -19,7 +19,7 @@ class Forecast:
 
 
 def summarise_cohort(config: TrainConfig, listener: Listener) -> str:
-    from napari_tsor.prostate.training_cohort import training_cohort
+    from napari_tsor.prostate.training.cohort import training_cohort
 
     notices = []
 
@@ -36,8 +36,8 @@ def summarise_cohort(config: TrainConfig, listener: Listener) -> str:
 
 def forecast(config: TrainConfig, download: bool, listener: Listener) -> Forecast | None:
     """None if the encoder would have to be downloaded first."""
-    from napari_tsor.prostate.estimate import estimate
-    from napari_tsor.prostate.pretrained import NotDownloadedError, pretrained_encoder
+    from napari_tsor.prostate.training.pretrained import NotDownloadedError, pretrained_encoder
+    from napari_tsor.prostate.training.time_estimate import estimate
 
     try:
         weights = pretrained_encoder(config, listener, download=download)

@@ -11,7 +11,7 @@ import traceback
 from typing import IO
 
 from napari_tsor.errors import CancelledError, describe
-from napari_tsor.jobs.messages import Cancel, Failed, Finished, Run, receive, send
+from napari_tsor.jobs.messages import Cancel, Failed, Finished, StartJob, receive, send
 from napari_tsor.progress import Event, Progress
 
 _REPORT_EVERY_S = 0.05
@@ -23,7 +23,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C in the terminal is for the window
-    waiting: queue.SimpleQueue[Run] = queue.SimpleQueue()
+    waiting: queue.SimpleQueue[StartJob] = queue.SimpleQueue()
     cancelled: set[int] = set()
 
     def listen() -> None:
@@ -39,7 +39,7 @@ def serve() -> None:
         _run(waiting.get(), cancelled, replies)
 
 
-def _run(run: Run, cancelled: set[int], replies: IO[bytes]) -> None:
+def _run(run: StartJob, cancelled: set[int], replies: IO[bytes]) -> None:
     stage, reported_at = "", 0.0
 
     def listener(event: Event) -> None:

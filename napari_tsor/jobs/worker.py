@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from napari_tsor.jobs.messages import Cancel, Failed, Finished, Reply, Run, receive, send
+from napari_tsor.jobs.messages import Cancel, Failed, Finished, Reply, StartJob, receive, send
 
 OnReply = Callable[[Reply], None]
 
@@ -28,7 +28,7 @@ class Worker:
                 self._start()
             job = next(self._numbers)
             self._jobs[job] = on_reply
-            self._send(Run(job, target, arguments))
+            self._send(StartJob(job, target, arguments))
         return job
 
     def cancel(self, job: int) -> None:
@@ -55,7 +55,7 @@ class Worker:
         )
         threading.Thread(target=self._relay, args=[self.process], daemon=True).start()
 
-    def _send(self, message: Run | Cancel) -> None:
+    def _send(self, message: StartJob | Cancel) -> None:
         if self.process and self.process.stdin:
             with suppress(OSError):  # the relay reports a process that has died
                 send(self.process.stdin, message)

@@ -4,8 +4,8 @@ from napari_tsor.jobs.display import Graded, grade_for_display
 from napari_tsor.progress import Listener
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.result_key import grading_key
-from napari_tsor.prostate.review.cache import remember_result
+from napari_tsor.prostate.inference.result_cache import remember_result
+from napari_tsor.prostate.inference.result_key import grading_key
 
 
 def grade_and_keep(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -16,8 +16,7 @@ from pydantic import (
 
 from napari_tsor.errors import TsorError
 from napari_tsor.parallel import Address
-from napari_tsor.prostate.labels import LabelColumns
-from napari_tsor.prostate.recipes import (
+from napari_tsor.prostate.presets import (
     FROZEN,
     RECIPES,
     Loss,
@@ -43,6 +42,19 @@ SETTINGS_OF = {
     2: (*_OF_EVERY_MODULE, "stain_weight", "patches_per_class"),
     3: (*_OF_EVERY_MODULE, "top_k", "loss"),
 }
+
+
+class LabelColumns(BaseModel):
+    """The header of each column. One that is left as None is found by its usual names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    slide: str | None = None
+    isup: str | None = None
+    gleason: str | None = None
+    patient: str | None = None
+    split: str | None = None
+    centre: str | None = None
 
 
 class JobConfig(BaseModel):
@@ -219,3 +231,26 @@ class AblationConfig(BaseModel):
     external_slides: Path | None = None
     """A second test set, as SICAPv2 is in the paper."""
     external_labels: Path | None = None
+
+
+Part = Literal["results", "labels", "reports", "geojson"]
+PARTS: tuple[Part, ...] = get_args(Part)
+
+
+class ExportConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    source: Path
+    """A folder of slides, or a table of cases."""
+    out: Path
+    model: Path | None = None
+    """Whose stored results go beside the reviews."""
+    mpp: float | None = Field(default=None, ge=BELIEVABLE_MPP[0], le=BELIEVABLE_MPP[1])
+    """As it was given for grading."""
+    parts: tuple[Part, ...] = Field(default=PARTS, min_length=1)
+    cases: tuple[str, ...] = ()
+    """All of them, if none is named."""
+    overwrite: bool = False
+    """Whether to replace an earlier export. No other file is ever replaced."""
+    reviewer: str | None = None
+    """Who exports. With no name, the answers count as shown to everyone on this account."""

@@ -105,7 +105,7 @@ def _zones(rng: Generator, length: float, gleason: tuple[int, int]) -> tuple[Zon
 
 
 @dataclass(frozen=True)
-class Curve:
+class CoreAxis:
     """A core's centre line on the glass, sampled at the distances `along`."""
 
     along: Floats
@@ -131,19 +131,19 @@ class Curve:
         return local
 
 
-def arrange(rng: Generator, layouts: list[Layout]) -> tuple[list[Curve], complex]:
+def arrange(rng: Generator, layouts: list[Layout]) -> tuple[list[CoreAxis], complex]:
     """Lay cores side by side. Returns their curves and the far corner of the glass."""
     turn = 1j ** int(rng.integers(4)) * np.exp(1j * rng.uniform(-0.55, 0.55))
     curves = []
     edge = 0.0
     for layout in layouts:
-        curve = Curve.random(rng, layout.length)
+        curve = CoreAxis.random(rng, layout.length)
         points = curve.points - curve.points.mean() + rng.uniform(-300, 300)
         points += 1j * (edge + layout.reach - points.imag.min())
         edge = points.imag.max() + layout.reach + rng.uniform(400, 600)
-        curves.append(Curve(curve.along, points * turn))
+        curves.append(CoreAxis(curve.along, points * turn))
     every = np.concatenate([curve.points for curve in curves])
     margin = (max(layout.reach for layout in layouts) + 200) * (1 + 1j)
     near = complex(every.real.min(), every.imag.min()) - margin
     far = complex(every.real.max(), every.imag.max()) + margin
-    return [Curve(curve.along, curve.points - near) for curve in curves], far - near
+    return [CoreAxis(curve.along, curve.points - near) for curve in curves], far - near

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from napari_tsor.samples.canvas import CANVAS_MPP, Canvas, Pixels
-from napari_tsor.samples.geometry import GLASS, Curve, Floats
+from napari_tsor.samples.geometry import GLASS, CoreAxis, Floats
 from napari_tsor.samples.stain import Stain
 
 _TILE = 128
@@ -21,7 +21,7 @@ def mount(
     *,
     canvas: Canvas,
     patterns: Pixels,
-    curve: Curve,
+    curve: CoreAxis,
     stain: Stain,
 ) -> None:
     """Add one core to a slide's image and pattern map."""

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from napari_tsor.slides.channels import channel_names
+from napari_tsor.slides.display.channels import channel_names
 from napari_tsor.slides.identity import fingerprint
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import Level

@@ -12,7 +12,7 @@ import numpy as np
 from napari_tsor.errors import SlideError
 from napari_tsor.slides.cache import TILES
 from napari_tsor.slides.files import SYNTHETIC_MARK, slide_name
-from napari_tsor.slides.formats import open_source, slide_at
+from napari_tsor.slides.formats.choose import open_source, slide_at
 from napari_tsor.slides.mosaic import paste_tiles, tile_box
 from napari_tsor.slides.source import BELIEVABLE_MPP, Pixels, PixelSize, Rgb
 

@@ -1,22 +1,19 @@
 """Tables that would give a false risk, and the honest ones that resemble them."""
 
-from pathlib import Path
-
 import numpy as np
 import openpyxl
 import pytest
 from crc_support import STATUS, TIME, cohort, columns, config, study
-from support import read_rows
+from support import FIXTURES, read_rows
 
 from napari_tsor import CrcPredictConfig, crc_predict, tables
-from napari_tsor.crc import cells, percentages
-from napari_tsor.crc.cohort import load_cohort
-from napari_tsor.crc.config import CohortConfig, Tables
-from napari_tsor.crc.prediction import apply_model
-from napari_tsor.crc.survey import survey
+from napari_tsor.crc.config import PatientCohortConfig, TablesConfig
+from napari_tsor.crc.predict import apply_model
+from napari_tsor.crc.table import cell_values, percentages
+from napari_tsor.crc.table.cohort import load_cohort
+from napari_tsor.crc.table.preview import survey
 from napari_tsor.errors import TableError
 
-STORED = Path(__file__).parents[1] / "stored"
 AREA, CD8 = "Vessel sum area", "CD8"
 
 
@@ -160,7 +157,7 @@ def test_percentages_are_the_same_in_csv_and_xlsx(tmp_path):
 
 
 def test_a_number_that_may_be_a_share_or_a_percentage_is_not_guessed():
-    values, strays = cells.numbers(["82%", "40%", "0.75", "0"], ".")
+    values, strays = cell_values.numbers(["82%", "40%", "0.75", "0"], ".")
     assert values == pytest.approx([0.82, 0.4, np.nan, 0], nan_ok=True)
     assert strays.tolist() == [2]
 
@@ -168,7 +165,7 @@ def test_a_number_that_may_be_a_share_or_a_percentage_is_not_guessed():
 @pytest.mark.parametrize("saved_as", ["csv", "xlsx"])
 @pytest.mark.parametrize("name", ["crc-format-1-percentages", "crc-format-2"])
 def test_stored_models_keep_their_reading_of_percentages_and_classes(tmp_path, name, saved_as):
-    folder, table = STORED / name, STORED / name / "patients.csv"
+    folder, table = FIXTURES / name, FIXTURES / name / "patients.csv"
     if saved_as == "xlsx":
         rows = [line.split(",") for line in table.read_text().splitlines()]
         table = as_workbook(tmp_path / "new.xlsx", rows)
@@ -198,7 +195,7 @@ def statuses(folder, model, rows, name, change):
     fitted, table = model
     new = {column: values[:rows] for column, values in table.items()}
     new[name] = [change(value) for value in new[name]]
-    found = apply_model(fitted, Tables(table=config(folder, new).table))
+    found = apply_model(fitted, TablesConfig(table=config(folder, new).table))
     return {patient.status for patient in found.patients}
 
 
@@ -218,9 +215,9 @@ def test_percentages_that_lost_their_sign_are_never_assessed(tmp_path, model):
 def test_a_code_among_a_new_patients_rows_is_not_averaged_in(tmp_path, model, code):
     fitted, table = model
     new = {name: values[:1] * 2 for name, values in table.items()}
-    (clean,) = apply_model(fitted, Tables(table=config(tmp_path, new).table)).patients
+    (clean,) = apply_model(fitted, TablesConfig(table=config(tmp_path, new).table)).patients
     new[AREA][1] = code
-    assert apply_model(fitted, Tables(table=config(tmp_path, new).table)).patients == [clean]
+    assert apply_model(fitted, TablesConfig(table=config(tmp_path, new).table)).patients == [clean]
     assert statuses(tmp_path, model, 1, AREA, lambda _: code) == {"review"}
 
 
@@ -242,7 +239,7 @@ def test_an_export_of_the_gdc(tmp_path, prefixes):
         AREA: table[AREA],
     }
     path = config(tmp_path, {name: np.repeat(own, 2) for name, own in export.items()}).table
-    found = load_cohort(CohortConfig(table=path, time_unit="days", event_value="Dead"))
+    found = load_cohort(PatientCohortConfig(table=path, time_unit="days", event_value="Dead"))
     assert (found.ids, found.features) == (table["Patient"], (AREA,))
     assert found.outcome.years == pytest.approx(days / 365.25)
     assert found.clinical["pt"].tolist() == [int(pt[-1]) for pt in table["pT"]]
@@ -265,7 +262,9 @@ def test_exports_of_redcap_and_cbioportal(tmp_path, patient, pt, others):
     export |= {name: np.arange(160) % 11 for name in others}
     for name, source in ((TIME, TIME), (STATUS, STATUS), (pt, "pT"), (AREA, AREA)):
         export[name] = np.repeat(table[source], 2)
-    found = survey(CohortConfig(table=config(tmp_path, export).table, event_value="Died of CRC"))
+    found = survey(
+        PatientCohortConfig(table=config(tmp_path, export).table, event_value="Died of CRC")
+    )
     roles = [found.roles[role] for role in ("patient", "event", "pt", "stage")]
     assert roles == [patient, STATUS, pt, None]
     assert [name for name, why in found.reasons.items() if not why] == [AREA]

@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QMessageBox
 
-from napari_tsor.crc.result import CrcResult
+from napari_tsor.crc.model.fit_result import CrcResult
 from napari_tsor.gui.crc.controls import Choice
 
 

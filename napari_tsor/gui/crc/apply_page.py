@@ -5,10 +5,10 @@ from typing import Any
 
 from qtpy.QtWidgets import QFileDialog
 
-from napari_tsor.crc.assessment import write_predictions
-from napari_tsor.crc.config import Tables
-from napari_tsor.crc.model_files import CrcModel, load_model
-from napari_tsor.crc.prediction import CrcPredictions
+from napari_tsor.crc.config import TablesConfig
+from napari_tsor.crc.model.files import CrcModel, load_model
+from napari_tsor.crc.model.patient_risk import write_predictions
+from napari_tsor.crc.predict import CrcPredictions
 from napari_tsor.errors import TsorError
 from napari_tsor.gui.crc.controls import ask_for_exports, ask_for_table, button
 from napari_tsor.gui.crc.images import PatientImages
@@ -22,7 +22,7 @@ class ApplyPage(Dock):
         super().__init__()
         self._images = images
         self._model: CrcModel | None = None
-        self._tables: Tables | None = None
+        self._tables: TablesConfig | None = None
         self._predictions: CrcPredictions | None = None
         self.job = JobRunner(self)
         self.about = Text(
@@ -60,7 +60,7 @@ class ApplyPage(Dock):
             self.problem.say(str(error))
 
     def open_table(self, table: Path, exports: tuple[Path, ...] = ()) -> None:
-        self._tables = Tables(table=table, measurements=exports)
+        self._tables = TablesConfig(table=table, measurements=exports)
         self._apply()
 
     def save(self, path: Path) -> None:
@@ -83,7 +83,7 @@ class ApplyPage(Dock):
         if self._tables:
             self.notes.say("Reading the table…" if self._model else "Now open a model.")
         if self._model and self._tables:
-            self.job.start("napari_tsor.crc.prediction:apply_model", self._model, self._tables)
+            self.job.start("napari_tsor.crc.predict:apply_model", self._model, self._tables)
 
     def _on_predicted(self, predictions: CrcPredictions) -> None:
         assert self._tables

@@ -125,7 +125,7 @@ class _Cells(QAbstractTableModel):
         self.layoutChanged.emit()
 
 
-class Grid(QTableView):
+class ReadOnlyTable(QTableView):
     """A table to read. With sort keys, a click on a header sorts it."""
 
     chosen = Signal(int)

@@ -8,11 +8,11 @@ from typing import Any
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_tsor.crc import wording
-from napari_tsor.crc.assessment import PatientResult
-from napari_tsor.crc.figures import draw_patient
-from napari_tsor.crc.model_files import CrcModel
+from napari_tsor.crc.model.files import CrcModel
+from napari_tsor.crc.model.patient_risk import PatientResult
+from napari_tsor.crc.report.figures import draw_patient
 from napari_tsor.errors import TsorError
-from napari_tsor.gui.crc.controls import Choice, Grid
+from napari_tsor.gui.crc.controls import Choice, ReadOnlyTable
 from napari_tsor.gui.crc.images import PatientImages
 from napari_tsor.gui.parts import CAUTION, GOOD, Text, column, fill, row
 from napari_tsor.gui.plot import Plot
@@ -28,7 +28,7 @@ class PatientList(QWidget):
         self._model: CrcModel | None = None
         self._chosen: PatientResult | None = None
         self.caveats = Text(style=CAUTION)
-        self.grid = Grid(5)
+        self.grid = ReadOnlyTable(5)
         self.headline = Text(style=GOOD)
         self.reason = Text(style=CAUTION)
         self.horizon = Choice()

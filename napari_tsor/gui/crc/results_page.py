@@ -7,10 +7,10 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog
 
 from napari_tsor.crc import wording
-from napari_tsor.crc.figures import Chart, charts
-from napari_tsor.crc.metrics import Metrics
-from napari_tsor.crc.outputs import FORMATS
-from napari_tsor.gui.crc.controls import Choice, Grid, button
+from napari_tsor.crc.report.figures import Chart, charts
+from napari_tsor.crc.report.write import FORMATS
+from napari_tsor.crc.results import Metrics
+from napari_tsor.gui.crc.controls import Choice, ReadOnlyTable, button
 from napari_tsor.gui.parts import CAUTION, GOOD, Dock, Text, column, row
 from napari_tsor.gui.plot import Plot
 from napari_tsor.reports.figures import render
@@ -32,7 +32,7 @@ class ResultsPage(Dock):
         self.chart = Choice()
         self.plot = Plot(viewer, height=300)
         self.caption, self.findings = Text(), Text()
-        self.performance, self.stages = Grid(6), Grid(7)
+        self.performance, self.stages = ReadOnlyTable(6), ReadOnlyTable(7)
         saver = button("Save figure…", self._ask_to_save)
         self._figures = column(
             row(self.chart, saver, stretch=self.chart),

@@ -7,8 +7,8 @@ from qtpy.QtCore import QSize, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication, QProgressBar, QTabWidget, QVBoxLayout, QWidget
 
-from napari_tsor.crc.model_files import save_model
-from napari_tsor.crc.result import CrcResult
+from napari_tsor.crc.model.files import save_model
+from napari_tsor.crc.model.fit_result import CrcResult
 from napari_tsor.errors import TsorError, describe
 from napari_tsor.gui.crc.analyses import Analyses, was_fitted
 from napari_tsor.gui.crc.apply_page import ApplyPage
@@ -94,7 +94,7 @@ class RiskWidget(Tabbed, QWidget):
         return QSize(400, 720)
 
     def run(self) -> None:
-        self._start("napari_tsor.crc.fitting:crc_fit", self.table.config())
+        self._start("napari_tsor.crc.fit:crc_fit", self.table.config())
 
     def cancel(self) -> None:
         self.job.cancel()
@@ -102,7 +102,7 @@ class RiskWidget(Tabbed, QWidget):
         self.status.say("Cancelled.")
 
     def export(self, folder: Path) -> None:
-        self._start("napari_tsor.crc.outputs:save_results", self.result, folder, False)
+        self._start("napari_tsor.crc.report.write:save_results", self.result, folder, False)
 
     def save_model(self, folder: Path) -> None:
         assert self.result

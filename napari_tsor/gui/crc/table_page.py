@@ -5,11 +5,11 @@ from typing import Any
 
 from qtpy.QtCore import QTimer, Signal
 
-from napari_tsor.crc.config import CohortConfig, CrcFitConfig
-from napari_tsor.crc.survey import Survey
+from napari_tsor.crc.config import CrcFitConfig, PatientCohortConfig
+from napari_tsor.crc.table.preview import Survey
 from napari_tsor.errors import describe
+from napari_tsor.gui.crc.column_chooser import ColumnChooser
 from napari_tsor.gui.crc.controls import ask_for_exports, ask_for_table, button
-from napari_tsor.gui.crc.mapper import Mapper
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.parts import CAUTION, STOP, Dock, Text, row
 from napari_tsor.progress import Progress
@@ -28,14 +28,14 @@ class TablePage(Dock):
         super().__init__()
         self.is_ready = False
         self._files: dict[str, Any] = {}
-        self._asked: CohortConfig | None = None
+        self._asked: PatientCohortConfig | None = None
         self.reading = JobRunner(self)
         self.name = Text(_WELCOME)
         self.exports = button(
             "Add cell data…", self._ask_for_exports, "Join exports of QuPath, HALO or inForm."
         )
         self.sample = button("Sample", self.open_sample, "Open a simulated cohort.")
-        self.mapper = Mapper()
+        self.mapper = ColumnChooser()
         self.problem = Text(style=STOP)
         self.request = Text(style=CAUTION)
         self.counts = Text()
@@ -81,9 +81,9 @@ class TablePage(Dock):
         self._set_ready(False)
         self._typing.start()
 
-    def _wanted(self) -> CohortConfig | None:
+    def _wanted(self) -> PatientCohortConfig | None:
         try:
-            return CohortConfig(**self._files, **self.mapper.settings())
+            return PatientCohortConfig(**self._files, **self.mapper.settings())
         except Exception as error:
             if (message := describe(error)) is None:
                 raise
@@ -93,7 +93,7 @@ class TablePage(Dock):
     def _survey(self) -> None:
         if config := self._wanted():
             self._asked = config
-            self.reading.start("napari_tsor.crc.survey:survey", config)
+            self.reading.start("napari_tsor.crc.table.preview:survey", config)
 
     def _on_progress(self, progress: Progress) -> None:
         if progress.total:

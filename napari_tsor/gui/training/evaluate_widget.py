@@ -84,7 +84,7 @@ class EvaluateWidget(Dock):
         except ValidationError as error:
             self._refresh(self.form.in_its_words(error))
             return
-        self.job.start("napari_tsor.prostate.evaluation.scoring:evaluate", config)
+        self.job.start("napari_tsor.prostate.evaluation.job:evaluate", config)
         self._refresh()
         self._on_progress(Progress("Starting"))
 

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from napari_tsor.errors import describe
 from napari_tsor.gui.parts import DEVICES, fill
-from napari_tsor.prostate.labels import LabelColumns
+from napari_tsor.prostate.config import LabelColumns
 
 
 @dataclass(frozen=True)

@@ -14,19 +14,19 @@ from napari_tsor.errors import TsorError
 from napari_tsor.gui.parts import GOOD, STOP, Dock, Text, open_dock, pixmap, row
 from napari_tsor.gui.plot import Plot
 from napari_tsor.gui.training.form import COLUMNS, Field, Form
-from napari_tsor.gui.training.monitor import Monitor
-from napari_tsor.gui.training.outcomes import (
+from napari_tsor.gui.training.module_results import (
     ModelSummary,
-    Outcome,
+    ModuleResultView,
     PatternGallery,
     ViewPreview,
     curves,
 )
+from napari_tsor.gui.training.monitor import Monitor
 from napari_tsor.gui.training.preview import Preview
 from napari_tsor.prostate.config import NEED_A_TRAINED_ENCODER, SETTINGS_OF, TrainConfig
-from napari_tsor.prostate.recipes import FROZEN, MODULE_NAMES, RECIPES, Module
-from napari_tsor.prostate.records import RECORD_FILE, module_folder, read_record
-from napari_tsor.prostate.runs import EVALUATION_FOLDER, SPLIT_FILE, Run
+from napari_tsor.prostate.presets import FROZEN, MODULE_NAMES, RECIPES, Module
+from napari_tsor.prostate.training.module_record import RECORD_FILE, module_folder, read_record
+from napari_tsor.prostate.training.run_folder import EVALUATION_FOLDER, SPLIT_FILE, Run
 from napari_tsor.storage import atomic, data_dir
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class ModuleWidget(Dock):
         self.done = Text(style=GOOD)
         self.next_button = QPushButton(f"Go on to Module {self.module + 1}")
         self.curves = Plot(napari_viewer, 230)
-        self.outcome: Outcome = self.outcome_type(napari_viewer)
+        self.outcome: ModuleResultView = self.outcome_type(napari_viewer)
         self.set_content(
             *(Text(self.about), self.form, self.preview),
             *(self.problem, self._start_row, self.monitor, self.done, self.next_button),

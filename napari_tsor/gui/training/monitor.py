@@ -12,7 +12,7 @@ from napari_tsor.errors import TsorError
 from napari_tsor.gui.parts import CAUTION, STOP, Text, fill, row
 from napari_tsor.jobs.detached import LOG_FILE, start_training
 from napari_tsor.prostate.config import TrainConfig
-from napari_tsor.prostate.runs import Run, Status
+from napari_tsor.prostate.training.run_folder import Run, Status
 
 _POLL_MS = 700
 _ENDINGS = {

@@ -5,9 +5,9 @@ from qtpy.QtWidgets import QDialog, QFormLayout, QLabel, QPushButton, QVBoxLayou
 
 from napari_tsor.errors import describe
 from napari_tsor.gui.parts import CAUTION, STOP, Text, pixmap, row
-from napari_tsor.slides.channels import channel_names
+from napari_tsor.slides.display.channels import channel_names
+from napari_tsor.slides.display.slide_view import SlideView
 from napari_tsor.slides.slide import Slide
-from napari_tsor.slides.viewing import SlideView
 
 _PICTURE_SIZE = (440, 220)
 _PRIVACY = "This picture can identify the patient. It is shown only here, and is never exported."

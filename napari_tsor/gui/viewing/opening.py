@@ -9,7 +9,7 @@ from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_tsor.gui.layers import slide_layer_data, slide_view
-from napari_tsor.slides.viewing import SlideView
+from napari_tsor.slides.display.slide_view import SlideView
 
 _CONTRAST_HEADROOM = 4
 

@@ -13,8 +13,8 @@ from napari_tsor.errors import TsorError
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.parts import STOP, Text, fill
 from napari_tsor.progress import Progress
-from napari_tsor.prostate.review.export_config import PARTS, ExportConfig, Part
-from napari_tsor.prostate.review.reading import Reading
+from napari_tsor.prostate.config import PARTS, ExportConfig, Part
+from napari_tsor.prostate.review.reviewer_view import ReviewerView
 
 THIS_CASE = "Report of this case (HTML and PDF)"
 _CHOICES: dict[str, tuple[Part, ...]] = {
@@ -50,7 +50,7 @@ class Exporter(QWidget):
         self.runner.finished.connect(self._on_finished)
         self.runner.failed.connect(self._on_failed)
 
-    def export(self, reading: Reading, choice: str, case: str | None) -> None:
+    def export(self, reading: ReviewerView, choice: str, case: str | None) -> None:
         """Into a new folder, so that nothing is ever replaced."""
         worklist, grading = reading.worklist, reading.worklist.grading
         try:
@@ -73,7 +73,7 @@ class Exporter(QWidget):
             cases=cases,
             reviewer=reading.reviewer,
         )
-        self.runner.start("napari_tsor.prostate.review.exports:export_worklist", config)
+        self.runner.start("napari_tsor.prostate.case_report.export:export_worklist", config)
         self._tell("Exporting…")
 
     def stop(self) -> None:
@@ -106,7 +106,7 @@ class Exporter(QWidget):
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.folder)))
 
 
-def _cases(reading: Reading, choice: str, case: str | None) -> tuple[str, ...]:
+def _cases(reading: ReviewerView, choice: str, case: str | None) -> tuple[str, ...]:
     """Those to export, where none means all."""
     entries = reading.worklist.entries
     if choice == THIS_CASE:

@@ -8,8 +8,8 @@ from napari.layers import Image
 from qtpy.QtWidgets import QLabel
 
 from napari_tsor.prostate.findings.pattern_map import COLOURS
-from napari_tsor.prostate.findings.pictures import colour_on_tissue
-from napari_tsor.prostate.heatmap_picture import HEATMAP_MEANING
+from napari_tsor.prostate.outputs.heatmap_picture import HEATMAP_MEANING
+from napari_tsor.prostate.outputs.pictures import colour_on_tissue
 
 
 class Legend(QLabel):

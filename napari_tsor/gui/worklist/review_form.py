@@ -22,11 +22,12 @@ from napari_tsor.errors import TsorError
 from napari_tsor.gui.parts import BOX, CAUTION, GOOD, STOP, Text, fill, row
 from napari_tsor.gui.worklist.confirmation import Confirmation
 from napari_tsor.gui.worklist.legend import Legend
+from napari_tsor.prostate.findings.answer import Grade
 from napari_tsor.prostate.findings.corrections import Corrections
+from napari_tsor.prostate.findings.result import percent
 from napari_tsor.prostate.gleason import SCORES, grade_name
-from napari_tsor.prostate.result import percent
-from napari_tsor.prostate.review.reading import Reading
-from napari_tsor.prostate.review.records import FEATURES, NOT_ASSESSED, Grade, Reviews
+from napari_tsor.prostate.review.records import FEATURES, NOT_ASSESSED, Reviews
+from napari_tsor.prostate.review.reviewer_view import ReviewerView
 from napari_tsor.prostate.review.store import Saved
 from napari_tsor.prostate.review.wording import describe_decision, describe_history, describe_review
 from napari_tsor.prostate.review.worklist import Entry
@@ -59,7 +60,7 @@ class ReviewForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.entry: Entry | None = None
-        self._reading: Reading | None = None
+        self._reading: ReviewerView | None = None
         self._seen = Reviews()
         self.is_locked = False
         self.title = Text(style="font-weight: bold;")
@@ -92,7 +93,7 @@ class ReviewForm(QWidget):
         fill(self, QVBoxLayout(), (*parts, buttons, *self._inputs[1:]))
         self.show_slide(None, None)
 
-    def show_slide(self, reading: Reading | None, entry: Entry | None) -> None:
+    def show_slide(self, reading: ReviewerView | None, entry: Entry | None) -> None:
         """Call `flush` first. With no entry, nothing can be recorded."""
         self._reading, self.entry, self.is_locked = reading, entry, False
         self.confirmation.dismiss()
@@ -254,7 +255,7 @@ class ReviewForm(QWidget):
         elif self._reading and self.entry:
             self._show_history(self._reading, self.entry)
 
-    def _show_history(self, reading: Reading, entry: Entry) -> None:
+    def _show_history(self, reading: ReviewerView, entry: Entry) -> None:
         try:
             text = describe_history(reading.history(entry))
         except TsorError as error:
@@ -295,7 +296,7 @@ def _menu_place(grade: Grade) -> tuple[bool, tuple[int, bool, str]]:
     return grade.isup is None, grade.severity()
 
 
-def _answer_text(reading: Reading, entry: Entry) -> tuple[str, str]:
+def _answer_text(reading: ReviewerView, entry: Entry) -> tuple[str, str]:
     grading, answer = reading.worklist.grading, reading.answer(entry)
     if entry.missing:
         return entry.missing, STOP

@@ -9,17 +9,17 @@ from pathlib import Path
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_tsor.gui.worklist.background import Background
+from napari_tsor.gui.worklist.grade_panel_link import GradePanelLink
 from napari_tsor.gui.worklist.grading_queue import GradingQueue
 from napari_tsor.gui.worklist.review_form import ReviewForm
 from napari_tsor.gui.worklist.slide_list import SlideList
-from napari_tsor.gui.worklist.stage import Stage
 from napari_tsor.jobs.display import Graded
 from napari_tsor.jobs.worklist import keep
-from napari_tsor.prostate.result_key import grading_key
-from napari_tsor.prostate.review.cache import variant
-from napari_tsor.prostate.review.reading import Reading
+from napari_tsor.prostate.inference.result_cache import variant
+from napari_tsor.prostate.inference.result_key import grading_key
+from napari_tsor.prostate.review.reviewer_view import ReviewerView
 from napari_tsor.prostate.review.worklist import Entry, Grading, Worklist
-from napari_tsor.slides.viewing import warm
+from napari_tsor.slides.display.slide_view import warm
 
 _LOOK_FOR_REVIEWS_MS = 2000
 _IDENTIFY_FOR_S = 0.4
@@ -32,9 +32,11 @@ class Session(QObject):
     changed = Signal()
     troubled = Signal(str)
 
-    def __init__(self, parent: QObject, stage: Stage, slides: SlideList, form: ReviewForm) -> None:
+    def __init__(
+        self, parent: QObject, stage: GradePanelLink, slides: SlideList, form: ReviewForm
+    ) -> None:
         super().__init__(parent)
-        self.reading: Reading | None = None
+        self.reading: ReviewerView | None = None
         self.stage, self._slides, self._form = stage, slides, form
         self.queue = GradingQueue(self, self._in_reading_order)
         self.scanner, self._ahead, self._watcher = (Background(self) for _ in range(3))
@@ -59,7 +61,7 @@ class Session(QObject):
         """Whether the user has brought another slide into view."""
         return bool(self._slides.current and not self._form.entry and not self._soon.isActive())
 
-    def start(self, reading: Reading) -> None:
+    def start(self, reading: ReviewerView) -> None:
         self.stop()
         self.reading = reading
         self._slides.load(reading)

@@ -7,7 +7,7 @@ from qtpy.QtGui import QColor, QFont, QPainter
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QStyledItemDelegate, QTableView
 
 from napari_tsor.gui.worklist.thumbnails import Thumbnails
-from napari_tsor.prostate.review.reading import Line, Order, Reading, in_case_order
+from napari_tsor.prostate.review.reviewer_view import Line, Order, ReviewerView, in_case_order
 from napari_tsor.prostate.review.worklist import Entry
 
 _ROW_HEIGHT, _PICTURE_WIDTH = 40, 62
@@ -92,7 +92,7 @@ class SlideList(QTableView):
 
     def __init__(self) -> None:
         super().__init__()
-        self.reading: Reading | None = None
+        self.reading: ReviewerView | None = None
         self.current: Entry | None = None
         self.in_case_order: list[Entry] = []
         self._order: Order = "case"
@@ -129,7 +129,7 @@ class SlideList(QTableView):
             self.reading.note_shown(*self.entries[first : last + 1 or None])
         super().paintEvent(event)
 
-    def load(self, reading: Reading) -> None:
+    def load(self, reading: ReviewerView) -> None:
         self.reading, self.current, self.in_case_order = (
             reading,
             None,

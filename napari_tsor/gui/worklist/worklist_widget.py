@@ -23,13 +23,13 @@ from napari_tsor.gui.parts import CAUTION, STOP, Dock, Text, column, row
 from napari_tsor.gui.worklist import keys
 from napari_tsor.gui.worklist.background import Background
 from napari_tsor.gui.worklist.exporter import Exporter
+from napari_tsor.gui.worklist.grade_panel_link import GradePanelLink
 from napari_tsor.gui.worklist.preferences import Preferences
 from napari_tsor.gui.worklist.review_form import ACCEPT_KEY, KEYED_GRADES, WITHDRAW_KEY, ReviewForm
 from napari_tsor.gui.worklist.session import Session
 from napari_tsor.gui.worklist.slide_list import SlideList
-from napari_tsor.gui.worklist.stage import Stage
 from napari_tsor.prostate.review.agreement import describe_agreement
-from napari_tsor.prostate.review.reading import Order, Reading
+from napari_tsor.prostate.review.reviewer_view import Order, ReviewerView
 from napari_tsor.prostate.review.worklist import Grading, Worklist
 from napari_tsor.slides.source import BELIEVABLE_MPP
 
@@ -55,7 +55,7 @@ class WorklistWidget(Dock):
         self._preferences = Preferences.load()
         self._mpp: float | None = None
         self.slides, self.form, self.exporter = SlideList(), ReviewForm(), Exporter()
-        self.stage = Stage(self, napari_viewer)
+        self.stage = GradePanelLink(self, napari_viewer)
         self.session = Session(self, self.stage, self.slides, self.form)
         self.loader = Background(self)
         self._counting = QTimer(self, singleShot=True, interval=200, timeout=self._count)
@@ -241,7 +241,7 @@ class WorklistWidget(Dock):
         self._preferences.source = str(worklist.source)
         self._preferences.save()
         self.reopen.setEnabled(True)
-        reading = Reading(worklist, self._preferences.reviewer, self.blind.isChecked())
+        reading = ReviewerView(worklist, self._preferences.reviewer, self.blind.isChecked())
         self.session.start(reading)
         self.stage.set_reviewer(reading.reviewer)
         self._take_keys()

@@ -21,15 +21,16 @@ from napari_tsor.parallel import Place, run_each
 from napari_tsor.progress import Listener, Notice
 from napari_tsor.prostate.batch.journal import Journal, SlideRecord
 from napari_tsor.prostate.batch.reports import REPORTS_FOLDER, Reports
-from napari_tsor.prostate.batch.tables import CASE_COLUMNS, Tables
-from napari_tsor.prostate.batch.work import Outcome, files_of
-from napari_tsor.prostate.card import ModelCard
+from napari_tsor.prostate.batch.tables import CASE_COLUMNS, ResultTables
+from napari_tsor.prostate.cohorts.case_table import CaseSlide
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.outputs import GRADES_FILE, Cells, core_rows, row
-from napari_tsor.prostate.read_ahead import THREADS
-from napari_tsor.prostate.result import SlideResult
-from napari_tsor.prostate.review.cache import remember_result
-from napari_tsor.prostate.review.cases import Listed
+from napari_tsor.prostate.findings.result import SlideResult
+from napari_tsor.prostate.inference.many_slides import GradedSlide
+from napari_tsor.prostate.inference.result_cache import remember_result
+from napari_tsor.prostate.model_card import ModelCard
+from napari_tsor.prostate.outputs.slide_files import files_of
+from napari_tsor.prostate.outputs.tables import GRADES_FILE, Cells, core_rows, row
+from napari_tsor.read_ahead import THREADS
 from napari_tsor.slides.files import slide_name
 from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.storage import prepare_output, remove_drafts, write_file
@@ -48,7 +49,7 @@ def open_results(
 ) -> Iterator["Results"]:
     """Refuses before any work if something would be replaced unasked."""
     journal = Journal(folder)
-    Tables(folder, journal, overwrite=overwrite)  # first, so that a refusal leaves no trace
+    ResultTables(folder, journal, overwrite=overwrite)  # first, so that a refusal leaves no trace
     prepare_output(folder / GRADES_FILE, overwrite=True)
     journal.folder.mkdir(exist_ok=True)
     try:
@@ -71,7 +72,7 @@ class Results:
     ) -> None:
         self._folder, self._key, self._overwrite = folder, key, overwrite
         self._journal = Journal(folder)
-        self._tables = Tables(folder, self._journal, overwrite=overwrite)
+        self._tables = ResultTables(folder, self._journal, overwrite=overwrite)
         self._reports = Reports(folder, self._journal, overwrite=overwrite)
         self._records = {record.name: record for record in self._journal.all(SlideRecord)}
         self._cases = {
@@ -86,7 +87,7 @@ class Results:
         self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
         self._save_at: float | None = None
 
-    def add(self, outcome: Outcome, case: Cells) -> None:
+    def add(self, outcome: GradedSlide, case: Cells) -> None:
         self._begin()
         result = outcome.result
         case = case or self._cases.get(str(result.path), {})
@@ -120,7 +121,9 @@ class Results:
             self._store(result, {**names, **case}, files, record.key)
         return result
 
-    def write_reports(self, slides: Sequence[Listed], card: ModelCard, listener: Listener) -> None:
+    def write_reports(
+        self, slides: Sequence[CaseSlide], card: ModelCard, listener: Listener
+    ) -> None:
         self.save_tables()
         self._reports.write(slides, lambda path: self._records[str(path)], card, listener)
 

@@ -13,19 +13,19 @@ from pydantic import BaseModel
 
 from napari_tsor.errors import TsorError
 from napari_tsor.prostate.findings import codec
-from napari_tsor.prostate.result import SlideResult
+from napari_tsor.prostate.findings.result import SlideResult
 from napari_tsor.storage import write_file
 
 JOURNAL_FOLDER = ".batch"
 
 
-class _Record(BaseModel):
+class _JournalRecord(BaseModel):
     format_version: Literal[1, 2] = 2
     name: Any
     """What it is a record of. Not `str`, which refuses a file name that is not valid Unicode."""
 
 
-class SlideRecord(_Record):
+class SlideRecord(_JournalRecord):
     """Named by the slide's path. The whole result is stored behind it."""
 
     key: str
@@ -44,19 +44,19 @@ class SlideRecord(_Record):
         return self.row["status"] == "failed"
 
 
-class TableRecord(_Record):
+class TableRecord(_JournalRecord):
     checksums: list[str]
     """Of the table before and after its last save, since a kill can leave either."""
 
 
-class ReportRecord(_Record):
+class ReportRecord(_JournalRecord):
     """Named by the report's file name, without its extension."""
 
     slides: list[Any]
     signature: str
 
 
-Record = TypeVar("Record", bound=_Record)
+Record = TypeVar("Record", bound=_JournalRecord)
 _SUFFIXES = {SlideRecord: ".slide", TableRecord: ".table", ReportRecord: ".report"}
 
 
@@ -84,15 +84,15 @@ class Journal:
         result = codec.decode(self._file(record).read_bytes().split(b"\n", 2)[2])
         return replace(result, checksum=record.checksum)
 
-    def save(self, record: _Record, result: SlideResult | None = None) -> None:
+    def save(self, record: _JournalRecord, result: SlideResult | None = None) -> None:
         header = json.dumps(dict(record), sort_keys=True).encode()
         body = b"" if result is None else codec.encode(result)
         write_file(self._file(record), b"\n".join([header, _checksum(header, body), body]))
 
-    def forget(self, record: _Record) -> None:
+    def forget(self, record: _JournalRecord) -> None:
         self._file(record).unlink(missing_ok=True)
 
-    def _file(self, record: _Record) -> Path:
+    def _file(self, record: _JournalRecord) -> Path:
         name = hashlib.sha256(os.fsencode(record.name)).hexdigest()[:32]
         return self.folder / f"{name}{_SUFFIXES[type(record)]}"
 

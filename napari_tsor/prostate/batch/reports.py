@@ -7,8 +7,8 @@ from pathlib import Path
 from napari_tsor.errors import TsorError, slide_fault
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.batch.journal import Journal, ReportRecord, SlideRecord
-from napari_tsor.prostate.card import ModelCard
-from napari_tsor.prostate.review.cases import Listed, by_case
+from napari_tsor.prostate.cohorts.case_table import CaseSlide, by_case
+from napari_tsor.prostate.model_card import ModelCard
 from napari_tsor.tables import quoted
 
 REPORTS_FOLDER = "reports"
@@ -22,15 +22,15 @@ class Reports:
 
     def write(
         self,
-        slides: Sequence[Listed],
+        slides: Sequence[CaseSlide],
         stored: Callable[[Path], SlideRecord],
         card: ModelCard,
         listener: Listener,
     ) -> None:
-        from napari_tsor.prostate.case_report import writing  # its libraries are slow to load
+        from napari_tsor.prostate.case_report import write  # its libraries are slow to load
 
         cases = by_case(slides)
-        stems = writing.report_names(cases)
+        stems = write.report_names(cases)
         wanted = {stems[case]: _record(stems[case], own, stored) for case, own in cases.items()}
         paths = {str(slide.path) for slide in slides}
         outdated = [
@@ -57,9 +57,9 @@ class Reports:
                 continue
             listener(Progress("Writing case reports", done, len(cases)))
             results = (self._journal.result(stored(slide.path)) for slide in own)
-            reported = list(map(writing.ReportedSlide, own, results))
+            reported = list(map(write.ReportedSlide, own, results))
             try:
-                writing.write_case_report(self._folder, stem, reported, card)
+                write.write_case_report(self._folder, stem, reported, card)
             except Exception as error:
                 failures[stem] = slide_fault(error)
         if failures:
@@ -94,7 +94,7 @@ class Reports:
 
 
 def _record(
-    stem: str, slides: Sequence[Listed], stored: Callable[[Path], SlideRecord]
+    stem: str, slides: Sequence[CaseSlide], stored: Callable[[Path], SlideRecord]
 ) -> ReportRecord:
     """Its signature leaves the paths out, so a report outlasts a move of the slides."""
     facts = []

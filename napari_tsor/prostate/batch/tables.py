@@ -6,14 +6,14 @@ from pathlib import Path
 
 from napari_tsor.errors import TsorError
 from napari_tsor.prostate.batch.journal import Journal, SlideRecord, TableRecord
-from napari_tsor.prostate.outputs import COLUMNS, CORE_COLUMNS, CORES_FILE, GRADES_FILE
+from napari_tsor.prostate.outputs.tables import COLUMNS, CORE_COLUMNS, CORES_FILE, GRADES_FILE
 from napari_tsor.storage import sha256_of
 from napari_tsor.tables import csv_bytes, write_table
 
 CASE_COLUMNS = ("case", "site")
 
 
-class Tables:
+class ResultTables:
     def __init__(self, folder: Path, journal: Journal, *, overwrite: bool) -> None:
         self._folder, self._journal, self._overwrite = folder, journal, overwrite
         self._ours = {record.name: record.checksums for record in journal.all(TableRecord)}

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from napari_tsor.prostate.card import ModelCard
-from napari_tsor.prostate.case_report.summary import (
+from napari_tsor.prostate.case_report.totals import (
     NOTHING,
+    CaseTotals,
     ReportedSlide,
-    Summary,
     by_model,
     by_reviewer,
     names_of,
     plural,
 )
+from napari_tsor.prostate.cohorts.case_table import by_block
+from napari_tsor.prostate.findings.result import percent
 from napari_tsor.prostate.findings.statement import CORE_HEADINGS, HOW_MEASURED, statement
-from napari_tsor.prostate.result import percent
-from napari_tsor.prostate.review.cases import by_block
+from napari_tsor.prostate.model_card import ModelCard
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES, NOT_ASSESSED
 from napari_tsor.prostate.review.wording import describe_decision, saw_another_answer
 from napari_tsor.reports.page import Section
@@ -36,7 +36,7 @@ _NO_SITE = "Not stated"
 
 
 def summary(slides: Slides) -> Section:
-    columns = [Summary(slides, source) for source in (by_reviewer, by_model)]
+    columns = [CaseTotals(slides, source) for source in (by_reviewer, by_model)]
     rows = {
         "Slides with a grade": "slides",
         "Positive cores": "positive_cores",
@@ -111,7 +111,7 @@ def by_site(slides: Slides) -> Section:
         )
     ]
     for here in sites.values():
-        own, model = Summary(here, by_reviewer), Summary(here, by_model)
+        own, model = CaseTotals(here, by_reviewer), CaseTotals(here, by_model)
         site = here[0].listed.site or _NO_SITE
         table.append(
             (

@@ -12,7 +12,7 @@ from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.reports.figures import COLOURS
 
 if TYPE_CHECKING:
-    from napari_tsor.prostate.evaluation.masks import Overlap
+    from napari_tsor.prostate.evaluation.attention_overlap import Overlap
     from napari_tsor.prostate.evaluation.metrics import Predictions
 
 _ON_RADAR = ("detection_accuracy", "detection_f1", "detection_auc", "kappa", "accuracy")

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from napari_tsor.prostate.evaluation import figures
-from napari_tsor.prostate.evaluation.masks import CANCER_PATCH, Overlap
+from napari_tsor.prostate.evaluation.attention_overlap import CANCER_PATCH, Overlap
 from napari_tsor.prostate.evaluation.metrics import RESAMPLES, Predictions
 from napari_tsor.prostate.evaluation.results import (
     METRIC_NAMES,
@@ -13,7 +13,7 @@ from napari_tsor.prostate.evaluation.results import (
     Evaluation,
     ModelScores,
 )
-from napari_tsor.prostate.result import percent
+from napari_tsor.prostate.findings.result import percent
 from napari_tsor.reports.figures import Draw, render
 from napari_tsor.reports.page import Section, write_page
 from napari_tsor.shell import command_line

@@ -10,13 +10,13 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from napari_tsor.errors import TsorError
-from napari_tsor.prostate.attention import AttentionMap
 from napari_tsor.prostate.config import Specimen
+from napari_tsor.prostate.findings.attention import AttentionMap
 from napari_tsor.prostate.findings.corrections import Corrections, Ring
-from napari_tsor.prostate.findings.found import Core, Findings, Focus, Reading
-from napari_tsor.prostate.findings.measuring import without_exclusions
+from napari_tsor.prostate.findings.measure import without_exclusions
 from napari_tsor.prostate.findings.pattern_map import PatternMap
-from napari_tsor.prostate.result import SlideResult, Verdict
+from napari_tsor.prostate.findings.result import SlideGrade, SlideResult
+from napari_tsor.prostate.findings.types import Core, Findings, Focus, ModelOutput
 
 FORMAT_VERSION = 1
 
@@ -42,16 +42,16 @@ class _Found(BaseModel):
 
 class _Stored(BaseModel):
     format_version: Literal[1] = 1
-    verdict: Verdict
+    verdict: SlideGrade
     reading: _Read | None
     findings: _Found | None
 
 
 def encode(result: SlideResult) -> bytes:
     reading, findings = result.reading, result.findings
-    facts = {field.name: getattr(result, field.name) for field in fields(Verdict)}
+    facts = {field.name: getattr(result, field.name) for field in fields(SlideGrade)}
     stored = _Stored(
-        verdict=Verdict(**facts),
+        verdict=SlideGrade(**facts),
         reading=_Read(**vars(reading)) if reading else None,
         findings=_Found(**vars(findings)) if findings else None,
     )
@@ -93,6 +93,6 @@ def _result(stored: _Stored, arrays: dict[str, Any]) -> SlideResult:
     return replace(
         result,
         attention=None if result.isup is None else attention,
-        reading=Reading(attention=attention, pattern_map=found, **dict(stored.reading)),
+        reading=ModelOutput(attention=attention, pattern_map=found, **dict(stored.reading)),
         findings=Findings(shown, **dict(stored.findings)),
     )

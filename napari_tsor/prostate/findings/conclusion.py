@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.findings.found import Findings
-from napari_tsor.prostate.findings.measuring import measure
+from napari_tsor.prostate.findings.measure import measure
+from napari_tsor.prostate.findings.result import SlideResult
+from napari_tsor.prostate.findings.types import Findings
 from napari_tsor.prostate.gleason import grade_name
-from napari_tsor.prostate.ordinal import most_likely_grade
-from napari_tsor.prostate.result import SlideResult
+from napari_tsor.prostate.tsor.ordinal import most_likely_grade
 
 _NO_NEEDLE = (
     "This is not taken for a needle biopsy, so it gets the pattern map and no score. If it is one, "

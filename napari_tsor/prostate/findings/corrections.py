@@ -17,11 +17,11 @@ Ring = Annotated[tuple[Point, ...], Field(min_length=3)]
 LONGEST_CORE_MM = 100
 
 
-class _Part(BaseModel):
+class _CorrectionPart(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Length(_Part):
+class Length(_CorrectionPart):
     """None leaves that length as measured."""
 
     at: Point
@@ -31,13 +31,13 @@ class Length(_Part):
     tumour_mm: float | None = Field(default=None, ge=0, le=LONGEST_CORE_MM)
 
 
-class Repeat(_Part):
+class Repeat(_CorrectionPart):
     at: Point
     of: Point | None
     """Another section of the same core; None says that this is a core of its own."""
 
 
-class Corrections(_Part):
+class Corrections(_CorrectionPart):
     format_version: Literal[1] = 1
     specimen: Specimen | None = None
     """Judged from the tissue's shape unless it is given."""

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from napari_tsor.prostate.findings.found import Amounts, Core, Findings, Totals
-from napari_tsor.prostate.findings.scoring import plausible_grades
+from napari_tsor.prostate.findings.needle_score import plausible_grades
+from napari_tsor.prostate.findings.result import SlideResult, percent
+from napari_tsor.prostate.findings.types import Amounts, Core, Findings, Totals
 from napari_tsor.prostate.gleason import BENIGN, Gleason, grade_name
-from napari_tsor.prostate.result import SlideResult, percent
 
 CORE_HEADINGS = ("Core", "Length", "Tumour", "Share", "Pattern 4", "Pattern 5", "Gleason", "Group")
 HOW_MEASURED = (

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_tsor.prostate.gleason import GRADES
 from napari_tsor.prostate.review.worklist import Worklist
 
 _ENOUGH_FOR_KAPPA = 10
@@ -33,11 +34,10 @@ def _agreement(pairs: list[tuple[int, int]]) -> list[str]:
         f"Blind, you and the model agreed on the grade in {(own == model).sum():,} of "
         f"{len(pairs):,}, and on cancer in {((own > 0) == (model > 0)).sum():,}."
     ]
-    if len(pairs) >= _ENOUGH_FOR_KAPPA:
-        from napari_tsor.prostate.evaluation.metrics import Predictions, weighted_metrics
+    # Kappa is undefined while only one grade has been given.
+    if len(pairs) >= _ENOUGH_FOR_KAPPA and len({*own, *model}) > 1:
+        from sklearn.metrics import cohen_kappa_score  # slow to load
 
-        predictions = Predictions(own, model, model.astype(float), own)
-        (kappa,) = weighted_metrics(predictions, np.ones((1, len(own))))["kappa"]
-        if np.isfinite(kappa):
-            sentences.append(f"Quadratic kappa {kappa:.2f}.")
+        kappa = cohen_kappa_score(own, model, labels=list(GRADES), weights="quadratic")
+        sentences.append(f"Quadratic kappa {kappa:.2f}.")
     return sentences

@@ -3,14 +3,8 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from napari_tsor.prostate.review.records import (
-    FEATURES,
-    Feature,
-    Review,
-    Reviews,
-    local_time,
-    storable,
-)
+from napari_tsor.prostate.findings.answer import storable
+from napari_tsor.prostate.review.records import FEATURES, Feature, Review, Reviews, local_time
 
 _Features = Mapping[Feature, bool]
 

@@ -1,19 +1,23 @@
 """What a pathologist records about a slide, and which of several reviews stands."""
 
-import hashlib
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, Field
 
+from napari_tsor.prostate.findings.answer import (
+    Answer,
+    FrozenRecord,
+    Grade,
+    key_of,
+)
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.findings.statement import Ruling, statement
-from napari_tsor.prostate.gleason import Gleason, grade_name, parse_gleason
-from napari_tsor.prostate.result import SlideResult, Status
+from napari_tsor.prostate.findings.statement import Ruling
+from napari_tsor.prostate.gleason import parse_gleason
 
 Feature = Literal[
     "cribriform", "intraductal", "perineural_invasion", "atypical_glands", "needs_immunostains"
@@ -29,83 +33,7 @@ FEATURES: Mapping[Feature, str] = {
 
 NOT_ASSESSED = "not assessed"
 DISPUTED = "reviewers differ"
-UNGRADABLE = "Cannot be graded"
 _UNCORRECTED = Corrections()
-
-
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Grade(_Record):
-    isup: int | None = Field(default=None, ge=0, le=5)
-    gleason: str | None = None
-    """Such as "3+4". None if the slide is benign, or has only a grade group."""
-
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        if self.gleason and parse_gleason(self.gleason).isup != self.isup:
-            raise ValueError(f"Gleason {self.gleason} is not ISUP {self.isup}")
-        return self
-
-    @staticmethod
-    def of(score: Gleason) -> "Grade":
-        return Grade(isup=score.isup, gleason=str(score) if score.isup else None)
-
-    def severity(self) -> tuple[int, bool, str]:
-        return self.isup or 0, "5" in (self.gleason or ""), self.gleason or ""
-
-    def agrees_with(self, other: "Grade") -> bool:
-        scores = {self.gleason, other.gleason} - {None}
-        return self.isup == other.isup and len(scores) < 2
-
-    def describe(self) -> str:
-        if self.isup is None:
-            return UNGRADABLE
-        return grade_name(self.isup) + (f" ({self.gleason})" if self.gleason else "")
-
-
-class Answer(Grade):
-    """What a model said about a slide. It has no grade where none may be printed."""
-
-    model: str
-    key: str
-    """Of the model's weights and the settings."""
-    status: Status
-    headline: str = "No grade"
-    reason: str = ""
-    notes: tuple[str, ...] = ()
-    p_cancer: float | None = None
-    confidence: float | None = None
-    """The probability of the grade."""
-    worst: int | None = None
-    """The higher of the slide's grade and its map's."""
-    highest_core: Grade | None = None
-    extent: str = ""
-
-    @classmethod
-    def given(cls, result: SlideResult, key: str = "") -> Self:
-        said, chances = statement(result), result.probabilities
-        mapped = said.totals.map_score.isup if said.totals else 0
-        cores = (Grade.of(core.gleason) for core in said.cores if core.gleason)
-        return cls(
-            isup=said.isup,
-            gleason=Grade.of(said.gleason).gleason if said.gleason else None,
-            model=result.model,
-            key=key,
-            status=result.status,
-            headline=said.headline,
-            reason=storable(result.reason),
-            notes=result.notes,
-            extent=said.extent,
-            p_cancer=result.p_cancer,
-            confidence=chances[said.isup] if chances and said.isup is not None else None,
-            worst=None if result.isup is None else max(result.isup, mapped),
-            highest_core=max(cores, key=Grade.severity, default=None),
-        )
-
-    def describe(self) -> str:
-        return self.headline if self.isup is None else super().describe()
 
 
 class Decision(Grade):
@@ -133,7 +61,7 @@ class Decision(Grade):
         return "agrees" if self.agrees_with(self.answer) else "overridden"
 
 
-class Review(_Record):
+class Review(FrozenRecord):
     """All that one reviewer has said about one slide, as of one moment."""
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -210,18 +138,6 @@ class Reviews:
         """A slide has one set, which its reviewers work on in turn."""
         made = {review.corrected: review.corrections for review in self.each if review.corrected}
         return made[max(made)] if made else _UNCORRECTED
-
-
-def key_of(corrections: Corrections) -> str:
-    """Empty where there are none."""
-    if corrections is _UNCORRECTED or not corrections:
-        return ""
-    return hashlib.sha256(corrections.model_dump_json().encode()).hexdigest()[:16]
-
-
-def storable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
-    return text.encode(errors="replace").decode()
 
 
 def local_time(moment: datetime) -> str:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from napari_tsor.prostate.review.database import ReviewFileError, UnreachableError
 from napari_tsor.prostate.review.exposure import Exposures
-from napari_tsor.prostate.review.log import ReviewLog
 from napari_tsor.prostate.review.merging import merge
 from napari_tsor.prostate.review.records import Review, Reviews
+from napari_tsor.prostate.review.review_file import ReviewLog
 from napari_tsor.storage import data_dir
 
 REVIEW_FILE = "tsor-reviews.sqlite"

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from napari_tsor.prostate.review.records import FEATURES, Answer, Decision, Review, local_time
+from napari_tsor.prostate.findings.answer import Answer
+from napari_tsor.prostate.review.records import FEATURES, Decision, Review, local_time
 
 
 def describe_decision(who: str, decision: Decision, present: Answer | None) -> str:

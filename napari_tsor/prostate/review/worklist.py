@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Self
 
 from napari_tsor.errors import SlideError
-from napari_tsor.prostate.card import ModelCard, read_card
+from napari_tsor.prostate.cohorts.case_table import CaseSlide, list_cases
 from napari_tsor.prostate.config import GradeConfig
+from napari_tsor.prostate.findings.answer import Answer
 from napari_tsor.prostate.findings.conclusion import corrected, needs_regrading
 from napari_tsor.prostate.findings.corrections import Corrections
-from napari_tsor.prostate.result import SlideResult
-from napari_tsor.prostate.result_key import grading_key
-from napari_tsor.prostate.review import cache
-from napari_tsor.prostate.review.cases import Listed, list_cases
-from napari_tsor.prostate.review.records import Answer, Reviews
+from napari_tsor.prostate.findings.result import SlideResult
+from napari_tsor.prostate.inference import result_cache
+from napari_tsor.prostate.inference.result_key import grading_key
+from napari_tsor.prostate.model_card import ModelCard, read_card
+from napari_tsor.prostate.review.records import Reviews
 from napari_tsor.prostate.review.store import ReviewStore
 from napari_tsor.slides.files import slide_name
 from napari_tsor.slides.identity import checksum, fingerprint, stamp
@@ -23,7 +24,7 @@ from napari_tsor.slides.identity import checksum, fingerprint, stamp
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    listed: Listed
+    listed: CaseSlide
     stamp: str = ""
     fingerprint: str | None = None
     """None until the file has been read."""
@@ -42,7 +43,7 @@ class Grading:
     config: GradeConfig
     card: ModelCard
     key: str
-    answers: dict[cache.Variant, Answer]
+    answers: dict[result_cache.Variant, Answer]
 
     @classmethod
     def of(cls, model: Path, mpp: float | None = None) -> Self:
@@ -51,7 +52,7 @@ class Grading:
         return cls(config, card, key, {})
 
     def load_answers(self) -> Self:
-        self.answers.update(cache.known_answers(self.key))
+        self.answers.update(result_cache.known_answers(self.key))
         return self
 
     def config_for(self, entry: Entry) -> GradeConfig:
@@ -83,8 +84,8 @@ class Worklist:
         if self.grading:
             self.grading.load_answers()
         names = [str(entry.listed.path) for entry in self.entries]
-        self._known_files = cache.known_files(min(names), max(names))
-        self._graded = cache.graded_fingerprints()
+        self._known_files = result_cache.known_files(min(names), max(names))
+        self._graded = result_cache.graded_fingerprints()
         return self
 
     def identify(self, entries: Iterable[Entry]) -> None:
@@ -106,7 +107,7 @@ class Worklist:
             except OSError as error:
                 entry.missing = f"Cannot open {path}: {error.strerror or error}."
         if found:
-            cache.remember_files(found)
+            result_cache.remember_files(found)
 
     def catch_up(self) -> None:
         self.store.catch_up({entry.fingerprint for entry in self.entries})
@@ -120,7 +121,7 @@ class Worklist:
             return None
         return self.grading.answers.get(self.variant(entry))
 
-    def variant(self, entry: Entry) -> cache.Variant:
+    def variant(self, entry: Entry) -> result_cache.Variant:
         return entry.checksum, self.reviews(entry).corrections_key
 
     def result(self, entry: Entry) -> SlideResult | None:
@@ -128,9 +129,9 @@ class Worklist:
         if self.grading is None:
             return None
         key, which = self.grading.key, self.variant(entry)
-        kept, corrections = cache.known_result(key, which), self.reviews(entry).corrections
+        kept, corrections = result_cache.known_result(key, which), self.reviews(entry).corrections
         if kept is None and corrections:  # made on another computer, or under another model
-            plain = cache.known_result(key, (which[0], ""))
+            plain = result_cache.known_result(key, (which[0], ""))
             if plain and not needs_regrading(plain, corrections):
                 kept = corrected(plain, corrections)
         path = entry.listed.path
@@ -150,5 +151,5 @@ class Worklist:
             entry.failure = "The file changed while it was being graded."
         else:
             self._graded.add(entry.fingerprint or "")
-            which = cache.variant(entry.checksum, corrections)
+            which = result_cache.variant(entry.checksum, corrections)
             self.grading.answers[which] = Answer.given(result, self.grading.key)

@@ -1,0 +1,1 @@
+"""A fitted risk model: its files, and applying it with NumPy alone."""

@@ -1,0 +1,1 @@
+"""The paper's search for features and a classifier."""

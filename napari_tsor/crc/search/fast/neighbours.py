@@ -1,0 +1,107 @@
+"""K nearest neighbours. Patients who tie for the last place share it."""
+
+import numpy as np
+
+from napari_tsor.crc.search.fast.auroc import fold_aurocs
+from napari_tsor.crc.search.fast.compiler import compiled
+from napari_tsor.crc.search.folds import Folds
+from napari_tsor.crc.types import Floats, Ints
+
+
+def scores(folds: Folds, n_neighbors: int, weights: str, p: int) -> Floats:
+    by_distance = weights == "distance"
+    return _scores(folds.x, folds.survivors, folds.training, n_neighbors, by_distance, p)
+
+
+def scores_of_changes(folds: Folds, subset: Ints, changes: Ints, sign: int, k: int) -> Floats:
+    """Mean AUROC after adding (sign 1) or removing (-1) each one of the features `changes`."""
+    votes = _votes_after(folds.x, folds.survivors, folds.training, subset, changes, sign, k)
+    y, training = np.tile(folds.y, (len(changes), 1)), np.tile(folds.training, len(changes))
+    return fold_aurocs(votes.reshape(y.shape), y, training).reshape(len(changes), -1).mean(axis=1)
+
+
+@compiled
+def _votes_after(
+    x: Floats, survivors: Ints, training: Ints, subset: Ints, changes: Ints, sign: int, k: int
+) -> Floats:
+    folds, _, patients = x.shape
+    votes = np.zeros((len(changes), folds, patients))
+    for fold in range(folds):
+        base, changed = np.empty(training[fold]), np.empty(training[fold])
+        for patient in range(training[fold], patients):
+            base[:] = 0
+            for feature in subset:
+                _add_powers(base, x[fold, feature], patient, 1.0, 2)
+            for number, feature in enumerate(changes):
+                for other in range(len(base)):
+                    changed[other] = base[other]
+                _add_powers(changed, x[fold, feature], patient, float(sign), 2)
+                votes[number, fold, patient] = _vote(changed, survivors[fold], k, 0.0)
+    return votes
+
+
+@compiled
+def _scores(
+    x: Floats, survivors: Ints, training: Ints, k: int, by_distance: bool, p: int
+) -> Floats:
+    folds, features, patients = x.shape
+    votes = np.zeros((folds, patients))
+    for fold in range(folds):
+        for patient in range(training[fold], patients):
+            powers = np.zeros(training[fold])
+            for feature in range(features):
+                _add_powers(powers, x[fold, feature], patient, 1.0, p)
+            votes[fold, patient] = _vote(powers, survivors[fold], k, by_distance / p)
+    return votes
+
+
+@compiled
+def _add_powers(out: Floats, x: Floats, patient: int, sign: float, p: int) -> None:
+    own = x[patient]
+    for other in range(len(out)):
+        gap = abs(x[other] - own)
+        square = gap * gap
+        even = square * square if p >= 4 else square if p >= 2 else 1.0
+        out[other] += sign * even * (gap if p % 2 else 1.0)
+
+
+@compiled
+def _vote(distances: Floats, survivors: int, k: int, decay: float) -> float:
+    """The share of events among the k nearest, each weighed by its distance to the -`decay`."""
+    # Counting is far faster than sorting, so bisect for a radius that holds exactly k.
+    total = 0.0
+    for other in range(len(distances)):
+        total += abs(distances[other])
+    inner, outer, radius = -1e-9, total + 1, total / len(distances) / 2
+    inside, within = 0, len(distances)
+    while inside < k < within and outer - inner > 1e-12 * (1 + outer):
+        count = _count(distances, radius)
+        if count <= k:
+            inner, inside = radius, count
+        else:
+            outer, within = radius, count
+        radius = (inner + outer) / 2
+    tied_share = (k - inside) / (within - inside)
+    if not decay:
+        events = _count(distances[survivors:], inner)
+        return (events + tied_share * (_count(distances[survivors:], outer) - events)) / k
+    twins = _count(distances, 0.0)
+    if twins:
+        return _count(distances[survivors:], 0.0) / twins
+    for_event = for_all = 0.0
+    reach = outer if tied_share else inner
+    for other, distance in enumerate(distances):
+        if distance <= reach:
+            weight = distance**-decay
+            weight *= 1.0 if distance <= inner else tied_share
+            for_all += weight
+            for_event += weight * (other >= survivors)
+    return for_event / for_all
+
+
+@compiled
+def _count(distances: Floats, radius: float) -> int:
+    count = 0
+    for other in range(len(distances)):
+        count += distances[other] <= radius
+    return count

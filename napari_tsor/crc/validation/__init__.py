@@ -1,0 +1,1 @@
+"""Testing a search on patients that it has not seen."""

@@ -1,0 +1,109 @@
+"""What each module has to show, read from its folder."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QPixmap
+from qtpy.QtWidgets import QLabel, QPushButton, QVBoxLayout, QWidget
+
+from napari_tsor.gui.parts import CAUTION, Text, fill, row
+from napari_tsor.gui.plot import Plot
+from napari_tsor.prostate.evaluation.figures import confusion_matrix
+from napari_tsor.prostate.gleason import PATTERNS, pattern_name
+from napari_tsor.prostate.model_card import read_card
+from napari_tsor.prostate.training.module_record import VIEWS_FILE, ModuleRecord, gallery_file
+from napari_tsor.prostate.training.run_folder import Run
+
+_PICTURE_WIDTH = 320
+
+
+def curves(figure: Figure, record: ModuleRecord) -> None:
+    names = [name for name in (record.epochs or [{}])[0] if name != "validation loss"]
+    losses, *others = figure.subplots(1 + bool(names), sharex=True, squeeze=False).flat
+    losses.plot(*zip(*record.losses, strict=True), label="training loss", linewidth=1)
+    for name in (record.epochs or [{}])[0]:
+        axes = others[0] if name in names else losses
+        label = f"validation {name}" if name in names[:1] else name
+        values = [epoch[name] for epoch in record.epochs]
+        axes.plot(range(1, len(values) + 1), values, marker="o", markersize=3, label=label)
+    for axes in (losses, *others):
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 0.95), ncols=2, borderaxespad=0)
+    (others or [losses])[0].set(xlabel="Epoch", xlim=(0, None))
+
+
+class Picture(QLabel):
+    def show_picture(self, picture: QPixmap | Path | None) -> None:
+        pixmap = QPixmap()
+        if isinstance(picture, QPixmap):
+            pixmap = picture
+        elif picture and picture.is_file():
+            pixmap.loadFromData(picture.read_bytes())  # by name, Qt would serve an old one again
+        self.setVisible(not pixmap.isNull())
+        if not pixmap.isNull():
+            smooth = Qt.TransformationMode.SmoothTransformation
+            self.setPixmap(pixmap.scaledToWidth(_PICTURE_WIDTH, smooth))
+
+
+class ModuleResultView(QWidget):
+    def show_record(self, record: ModuleRecord | None, folder: Path) -> None:
+        raise NotImplementedError
+
+
+class PatternGallery(ModuleResultView):
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.titles = {pattern: Text(style="font-weight: bold;") for pattern in PATTERNS}
+        self.pictures = {pattern: Picture() for pattern in PATTERNS}
+        note = Text("Model-labelled patches. They only balance Module 2's training set.")
+        pairs = (part for p in PATTERNS for part in (self.titles[p], self.pictures[p]))
+        fill(self, QVBoxLayout(), (note, *pairs))
+
+    def show_record(self, record: ModuleRecord | None, folder: Path) -> None:
+        counts = record.patch_counts if record else None
+        self.setVisible(counts is not None)
+        for pattern, count in (counts or {}).items():
+            self.titles[pattern].say(f"{pattern_name(pattern)}: {count:,} patches")
+            self.pictures[pattern].show_picture(gallery_file(folder, pattern) if count else None)
+
+
+class ViewPreview(ModuleResultView):
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.picture = Picture()
+        note = Text("Each row: a patch, two augmented views of it, and two with another stain.")
+        fill(self, QVBoxLayout(), (note, self.picture))
+
+    def show_record(self, record: ModuleRecord | None, folder: Path) -> None:
+        self.show_views(folder / VIEWS_FILE if record else None)
+
+    def show_views(self, views: QPixmap | Path | None) -> None:
+        self.picture.show_picture(views)
+        self.setVisible(not self.picture.isHidden())
+
+
+class ModelSummary(ModuleResultView):
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.figures = Text()
+        self.caveats = Text(style=CAUTION)
+        self.use_button = QPushButton("Use this model")
+        self.use_button.setStyleSheet("font-weight: bold;")
+        self.evaluate_button = QPushButton("Evaluate…")
+        self._buttons = row(self.use_button, self.evaluate_button)
+        self.confusion = Plot(viewer, 240)
+        fill(self, QVBoxLayout(), (self.figures, self.caveats, self._buttons, self.confusion))
+
+    def show_record(self, record: ModuleRecord | None, folder: Path) -> None:
+        self.setVisible(bool(record and record.confusion))
+        if record is None or not record.confusion:
+            return
+        title = "Validation slides"
+        self.confusion.show_figure(partial(confusion_matrix, counts=record.confusion, title=title))
+        model = Run(folder.parent).model
+        card = read_card(model) if record.finished and model.exists() else None
+        self._buttons.setVisible(card is not None)
+        self.figures.say(card.describe_validation() if card else "")
+        self.caveats.say("\n".join(card.caveats() if card else ()))

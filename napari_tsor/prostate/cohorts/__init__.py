@@ -1,0 +1,1 @@
+"""Label tables, case tables and the slides that they name."""

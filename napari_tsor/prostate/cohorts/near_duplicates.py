@@ -1,0 +1,141 @@
+"""Finding slides that are sections of one core, which must not lie on both sides of a split."""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_tsor.errors import passing_over_slide_faults
+from napari_tsor.progress import Listener, Progress
+from napari_tsor.prostate.cohorts.cohort import LabelledSlide
+from napari_tsor.read_ahead import THREADS
+from napari_tsor.slides.identity import checksum
+from napari_tsor.slides.slide import Slide
+from napari_tsor.slides.stain import glass_colour
+from napari_tsor.storage import atomic, cache_dir
+
+_CACHE_VERSION = 2
+_LENGTH, _WIDTH = 256, 64  # of the picture in which sections are compared
+_CANDIDATES = 4
+_SAME_SHAPE = 0.7
+_SAME_TEXTURE = 0.45
+_MIN_OVERLAP = 400  # pixels; fewer could agree by chance
+_FLIPS = ((), (-2,), (-1,), (-2, -1))
+
+Picture = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class _Pair:
+    first: int
+    second: int
+    flip: int
+
+
+def near_duplicates(cases: Sequence[LabelledSlide], listener: Listener) -> list[tuple[int, int]]:
+    """Pairs of positions whose tissue has one outline and, once aligned, one texture."""
+    pictures: list[Picture] = []
+    with ThreadPool(THREADS) as pool:
+        for picture in pool.imap(_cached_picture, cases):
+            pictures.append(picture)
+            listener(Progress("Looking for sections of the same core", len(pictures), len(cases)))
+        pairs = _similar_shapes(pictures)
+        scores = pool.imap(
+            lambda pair: texture_agreement(
+                pictures[pair.first], np.flip(pictures[pair.second], _FLIPS[pair.flip])
+            ),
+            pairs,
+            chunksize=8,
+        )
+        found = set()
+        for done, (pair, score) in enumerate(zip(pairs, scores, strict=True), 1):
+            listener(Progress("Comparing sections", done, len(pairs)))
+            if score > _SAME_TEXTURE:
+                found.add((pair.first, pair.second))
+    return sorted(found)
+
+
+def _cached_picture(case: LabelledSlide) -> Picture:
+    picture = np.zeros((_WIDTH, _LENGTH), np.uint8)
+    with passing_over_slide_faults():  # such a slide is listed when its patches are cut
+        file = cache_dir() / "sections" / f"{checksum(case.path)}-{_CACHE_VERSION}.npy"
+        with suppress(OSError, ValueError, EOFError):  # absent or damaged
+            return np.load(io.BytesIO(file.read_bytes()))
+        with Slide(case.path) as slide:
+            picture = upright_density(slide.overview(1024))
+        with atomic(file) as draft:
+            np.save(draft, picture)
+    return picture
+
+
+def upright_density(overview: Picture) -> Picture:
+    """The stain's density, with the tissue's long axis across and its extent filling the frame."""
+    red, green, _ = (
+        np.log(white / np.clip(channel, 1, white, dtype=np.float32))
+        for channel, white in zip(cv2.split(overview), glass_colour(overview), strict=True)
+    )
+    tissue = (green > 0.08) & (green > 1.05 * red)  # not grey, black, or blue and green pen
+    points = np.argwhere(tissue)[:, ::-1]
+    if len(points) < 50:
+        return np.zeros((_WIDTH, _LENGTH), np.uint8)
+    variances, axes = np.linalg.eigh(np.cov(points.T))
+    steps = np.sqrt(variances[::-1] + 1) * (4.2, 5) / (_LENGTH, _WIDTH)
+    matrix = axes[:, ::-1] * steps
+    corner = points.mean(axis=0) - matrix @ (_LENGTH / 2 - 0.5, _WIDTH / 2 - 0.5)
+    density = np.where(tissue, 100 * green / np.median(green[tissue]), 0).astype(np.float32)
+    smooth = cv2.GaussianBlur(density, (0, 0), max(0.5, 0.4 * steps.max()))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    upright = cv2.warpAffine(smooth, np.c_[matrix, corner], (_LENGTH, _WIDTH), flags=flags)
+    return cv2.convertScaleAbs(upright)
+
+
+def _similar_shapes(pictures: Sequence[Picture]) -> list[_Pair]:
+    """Each slide's few most similar others, which spares aligning every pair."""
+    size = (_LENGTH // 8, _WIDTH // 8)
+    small = np.array(
+        [cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in pictures],
+        np.float32,
+    ).reshape(-1, *size[::-1])
+    small -= small.mean(axis=(1, 2), keepdims=True)
+    small /= np.linalg.norm(small, axis=(1, 2), keepdims=True) + 1e-6
+    turned = [np.flip(small, flip).reshape(len(small), -1) for flip in _FLIPS]
+    pairs = set()
+    for start in range(0, len(small), 256):
+        block = np.hstack([turned[0][start : start + 256] @ others.T for others in turned])
+        for index, row in enumerate(block, start):
+            row[index :: len(small)] = 0
+            for place in np.argpartition(-row, _CANDIDATES - 1)[:_CANDIDATES].tolist():
+                flip, other = divmod(place, len(small))
+                if row[place] > _SAME_SHAPE:
+                    pairs.add(_Pair(min(index, other), max(index, other), flip))
+    return list(pairs)
+
+
+def texture_agreement(first: Picture, second: Picture) -> float:
+    """The correlation of the detail inside the tissue; any two cores share much of an outline."""
+    fixed, moving = first.astype(np.float32), second.astype(np.float32)
+    warp: Any = np.eye(2, 3, dtype=np.float32)
+    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3)
+    try:
+        _, warp = cv2.findTransformECC(fixed, moving, warp, cv2.MOTION_AFFINE, until, None, 7)
+    except cv2.error:  # they cannot be aligned
+        return 0.0
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    moving = cv2.warpAffine(moving, warp, (_LENGTH, _WIDTH), flags=flags)
+    both = cv2.medianBlur((np.minimum(fixed, moving) > 40).view(np.uint8), 5)
+    inside = cv2.erode(both, np.ones((5, 5), np.uint8)).astype(np.float32)
+    if inside.sum() < _MIN_OVERLAP:
+        return 0.0
+
+    def local_mean(picture: Any, sigma: float) -> Any:
+        total, weight = (cv2.GaussianBlur(x, (0, 0), sigma) for x in (picture * inside, inside))
+        return total[inside > 0] / weight[inside > 0]
+
+    one, other = (local_mean(picture, 0.8) - local_mean(picture, 3) for picture in (fixed, moving))
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6))

@@ -1,0 +1,204 @@
+"""The evaluation job."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_tsor.errors import TsorError, slide_fault
+from napari_tsor.progress import Listener, Notice, Progress, ignore
+from napari_tsor.prostate.cohorts.cohort import Cohort, LabelledSlide, load_cohort
+from napari_tsor.prostate.cohorts.label_table import id_key
+from napari_tsor.prostate.cohorts.near_duplicates import near_duplicates
+from napari_tsor.prostate.cohorts.splits import with_groups
+from napari_tsor.prostate.config import EvaluateConfig
+from napari_tsor.prostate.evaluation import attention_overlap, metrics
+from napari_tsor.prostate.evaluation.report import figure_files, write_report
+from napari_tsor.prostate.evaluation.results import (
+    JOB_NAME,
+    METRICS_FILE,
+    REPORT_FILE,
+    Evaluation,
+    ModelScores,
+    WorstError,
+)
+from napari_tsor.prostate.findings.result import SlideResult
+from napari_tsor.prostate.inference.many_slides import Request, grade_requests
+from napari_tsor.prostate.model_card import ModelCard, check_files, model_folder
+from napari_tsor.prostate.outputs import tables
+from napari_tsor.prostate.tsor.stain import PLAIN, Restained
+from napari_tsor.storage import prepare_output, replacing_files, write_file
+from napari_tsor.tables import write_csv
+
+PREDICTIONS_FILE = "predictions.csv"
+_WORST_ERRORS = 20
+_STATUSES = ("graded", "review", "refused", "failed")
+_PICTURES_KEPT = 8
+
+
+@dataclass(frozen=True)
+class _Graded:
+    """One model's results on the unseen slides."""
+
+    name: str
+    model: Path
+    card: ModelCard
+    results: dict[LabelledSlide, SlideResult]
+    overlaps: dict[str, attention_overlap.Overlap]
+
+    def predictions(self, cases: Sequence[LabelledSlide]) -> metrics.Predictions:
+        rows = [(c.isup, self.results[c].isup, self.results[c].p_cancer, c.group) for c in cases]
+        return metrics.Predictions(*map(np.array, zip(*rows, strict=True)))
+
+
+def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
+    """Score the table's test rows, or all rows if it marks none, and write a report.
+
+    Slides that a model learned from are never scored.
+    """
+    cards = [check_files(model_folder(model)) for model in config.models]
+    cohort = load_cohort(config.slides, config.labels, config.columns, listener)
+    listener(Notice(cohort.report()))
+    cases = with_groups(cohort.cases, near_duplicates(cohort.cases, listener))
+    tests = [case for case in cases if case.split == "test"]
+    unseen = _unseen(tests or cases, cases, cohort, cards)
+    for name in (METRICS_FILE, REPORT_FILE, PREDICTIONS_FILE, *figure_files(len(cards))):
+        prepare_output(config.out / name, overwrite=config.overwrite)
+
+    mask_files = attention_overlap.find_masks(cohort.folder)
+    graded = []
+    for number, (model, card) in enumerate(zip(config.models, cards, strict=True), 1):
+        is_shared = sum(other.name == card.name for other in cards) > 1
+        one = _Graded(card.name + f" ({number})" * is_shared, model_folder(model), card, {}, {})
+        _grade(one, unseen, mask_files, config, listener)
+        graded.append(one)
+    # Models are compared on the same slides, or refusing the hard ones would raise a score.
+    scored = [case for case in unseen if all(one.results[case].isup is not None for one in graded)]
+    if not scored:
+        # The table gives each slide's reason, but must not stand beside an earlier report.
+        if not (config.out / METRICS_FILE).exists():
+            _write_predictions(config.out / PREDICTIONS_FILE, graded)
+        reasons = Counter(
+            r.reason for one in graded for r in one.results.values() if r.isup is None
+        )
+        raise TsorError(
+            f"No slide got a grade. The commonest reason: {max(reasons, key=reasons.__getitem__)}"
+        )
+
+    listener(Progress("Writing the report"))
+    evaluation = Evaluation(
+        labels=cohort.table.name,
+        rows="test" if tests else "all",
+        unseen=len(unseen),
+        seen=len(tests or cases) - len(unseen),
+        left_out=len(cohort.problems),
+        stain_randomised=config.randomise_stain,
+        synthetic=any(one.results[case].synthetic for one in graded for case in scored),
+        models=[_scores(one, scored, config.mpp) for one in graded],
+    )
+    predictions = {one.name: one.predictions(scored) for one in graded}
+    overlaps = {one.name: one.overlaps for one in graded}
+    with replacing_files(config.out, JOB_NAME, overwrite=config.overwrite) as draft:
+        _write_predictions(draft / PREDICTIONS_FILE, graded)
+        write_report(draft, config.out, evaluation, predictions, overlaps)
+        write_file(draft / METRICS_FILE, evaluation.model_dump_json(indent=2).encode())
+    return evaluation
+
+
+def _unseen(
+    wanted: Sequence[LabelledSlide],
+    cases: Sequence[LabelledSlide],
+    cohort: Cohort,
+    cards: Sequence[ModelCard],
+) -> list[LabelledSlide]:
+    learned = {fingerprint for card in cards for fingerprint in card.training.fingerprints}
+    patients = {patient for slide, patient in cohort.patients.items() if slide in learned}
+    groups = {
+        case.group
+        for case in cases
+        if case.fingerprint in learned or (case.patient and id_key(case.patient) in patients)
+    }
+    if not wanted:
+        raise TsorError(f"No row of {cohort.table.name} can be used, so there is nothing to score.")
+    if unseen := [case for case in wanted if case.group not in groups]:
+        return unseen
+    raise TsorError(
+        f"All {len(wanted):,} slides were used in training, or share a patient or a core with one "
+        "that was, so they cannot test the model. Use other slides, or mark some rows as test and "
+        "train again."
+    )
+
+
+def _grade(
+    graded: _Graded,
+    cases: Sequence[LabelledSlide],
+    mask_files: dict[str, Path],
+    config: EvaluateConfig,
+    listener: Listener,
+) -> None:
+    views = [Restained(case.fingerprint, 0) if config.randomise_stain else PLAIN for case in cases]
+    requests = list(map(Request, (case.path.absolute() for case in cases), views))
+    stage = f"Grading with {graded.name}"
+    outcomes = grade_requests(requests, graded.model, graded.card, config, stage, listener)
+    for case, outcome in zip(cases, outcomes, strict=True):
+        result = outcome.result
+        graded.results[case] = replace(result, attention=None, findings=None, reading=None)
+        mask_file = mask_files.get(result.slide.casefold())
+        try:
+            # Masks go by name alone, so slides that share a name get none.
+            if (
+                mask_file
+                and case.name == result.slide
+                and (found := attention_overlap.overlap(case, result, mask_file))
+            ):
+                few = len(graded.overlaps) < _PICTURES_KEPT
+                graded.overlaps[case.name] = found if few else replace(found, examples=[])
+        except Exception as error:
+            listener(Notice(f"The mask of {case.name} is not used: {slide_fault(error)}"))
+
+
+def _write_predictions(file: Path, graded: Sequence[_Graded]) -> None:
+    rows = [
+        tables.row(result)
+        | {"model": one.name, "label": case.isup, "patient": case.patient, "centre": case.centre}
+        for one in graded
+        for case, result in one.results.items()
+    ]
+    shared = [column for column in tables.VERDICT_COLUMNS[1:] if column != "heatmap"]
+    write_csv(file, ["slide", "label", "patient", "centre", *shared], rows)
+
+
+def _scores(graded: _Graded, cases: Sequence[LabelledSlide], mpp: float | None) -> ModelScores:
+    predictions = graded.predictions(cases)
+    statuses = Counter(result.status for result in graded.results.values())
+    errors = [
+        WorstError(
+            slide=case.name,
+            path=result.path,
+            label=case.isup,
+            isup=result.isup,
+            probability=result.probabilities[result.isup],
+            status=result.status,
+            mpp=mpp,
+        )
+        for case, result in graded.results.items()
+        if result.isup is not None and result.probabilities and result.isup != case.isup
+    ]
+    errors.sort(key=lambda error: (-abs(error.isup - error.label), -error.probability))
+    return ModelScores(
+        **dict(metrics.score(predictions)),
+        name=graded.name,
+        model=graded.model.absolute(),
+        caveats=graded.card.caveats(),
+        statuses={status: statuses[status] for status in _STATUSES},  # type: ignore[index]
+        confusion=predictions.confusion,
+        brier=float(np.square(predictions.p_cancer - (predictions.labels > 0)).mean()),
+        centres={
+            centre: metrics.score(predictions.where([case.centre == centre for case in cases]))
+            for centre in sorted({case.centre for case in cases if case.centre})
+        },
+        attention=attention_overlap.summarise(list(graded.overlaps.values())),
+        worst_errors=errors[:_WORST_ERRORS],
+    )

@@ -1,0 +1,1 @@
+"""The networks on each kind of device."""

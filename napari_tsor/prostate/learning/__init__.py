@@ -1,1 +1,0 @@
-"""Training with the encoder unfrozen: the three modules, and the loop that they share."""

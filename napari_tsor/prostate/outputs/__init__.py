@@ -1,0 +1,1 @@
+"""A slide's result as table rows, GeoJSON and pictures."""

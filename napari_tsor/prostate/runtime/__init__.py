@@ -1,1 +1,0 @@
-"""Running the network: OpenVINO on the CPU, torch on a GPU."""

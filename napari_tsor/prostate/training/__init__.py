@@ -1,0 +1,1 @@
+"""Training a model, from a cohort to a model folder."""

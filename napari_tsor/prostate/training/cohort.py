@@ -1,0 +1,73 @@
+"""The cohort as a training run uses it: grouped, split, and written into the run."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from napari_tsor.errors import TsorError
+from napari_tsor.progress import Listener, Notice
+from napari_tsor.prostate.cohorts import splits
+from napari_tsor.prostate.cohorts.cohort import Cohort, LabelledSlide, load_cohort
+from napari_tsor.prostate.cohorts.label_table import LeftOutRow
+from napari_tsor.prostate.cohorts.near_duplicates import near_duplicates
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.training.run_folder import LEFT_OUT_FILE, SPLIT_FILE
+from napari_tsor.tables import write_csv
+
+MIN_SLIDES = 6
+MIN_PATIENTS = 3
+_SPLIT_COLUMNS = ("slide", "isup", "gleason", "patient", "centre", "split", "format_version")
+
+
+def training_cohort(config: TrainConfig, listener: Listener, problems_per_kind: int = 20) -> Cohort:
+    """Tells the listener of faulty rows first, since looking at every slide takes a while."""
+    labelled = load_cohort(config.slides, config.labels, config.columns, listener)
+    listener(Notice(labelled.report(problems_per_kind)))
+    require_enough(labelled.cases)
+    sections = near_duplicates(labelled.cases, listener)
+    cases, problems = splits.without_overlaps(splits.with_groups(labelled.cases, sections))
+    require_enough(cases)
+    if config.recipe.draws_test_split and "split" not in labelled.columns:
+        cases, surplus = splits.draw_paper_split(cases)
+        problems += surplus
+    if config.recipe.modules and sum(case.split == "validation" for case in cases) < 2:
+        cases = splits.draw_validation(cases)
+    cohort = replace(labelled, cases=tuple(cases), problems=(*labelled.problems, *problems))
+    if sections:
+        listener(Notice(f"Pairs of slides kept together as sections of one core: {len(sections)}"))
+    if cohort.summary() != labelled.summary():
+        listener(Notice(f"After splitting:\n{cohort.counts()}"))
+    require_enough(cases)
+    return cohort
+
+
+def require_enough(cases: Sequence[LabelledSlide]) -> None:
+    training = [case for case in cases if case.split == "train"]
+    patients = len({case.group or case.patient or case.fingerprint for case in training})
+    grades = len({case.isup for case in training})
+    if len(training) < MIN_SLIDES or patients < MIN_PATIENTS or grades < 2:
+        raise TsorError(
+            f"Training needs at least {MIN_SLIDES} usable slides, {MIN_PATIENTS} patients and 2 "
+            f"different grades. Found: slides {len(training)}, patients {patients}, grades "
+            f"{grades}."
+        )
+
+
+def cohort_hash(cases: Sequence[LabelledSlide]) -> str:
+    facts = sorted((case.fingerprint, case.isup, str(case.gleason), case.split) for case in cases)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def write_split(config: TrainConfig, cohort: Cohort) -> None:
+    """A label table of its own, which `tsor train` and `tsor evaluate` accept."""
+    file = config.out / SPLIT_FILE
+    if not (file.exists() and file.samefile(cohort.table)):
+        rows = [{**vars(case), "slide": case.name, "format_version": 1} for case in cohort.cases]
+        write_csv(file, _SPLIT_COLUMNS, rows)
+
+
+def write_left_out(config: TrainConfig, problems: Sequence[LeftOutRow], listener: Listener) -> None:
+    rows = [{**asdict(problem), "format_version": 1} for problem in problems]
+    write_csv(config.out / LEFT_OUT_FILE, ["slide", "kind", "detail", "format_version"], rows)
+    if problems:
+        listener(Notice(f"All that is left out is listed in {config.out / LEFT_OUT_FILE}."))

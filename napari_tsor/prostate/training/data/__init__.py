@@ -1,0 +1,1 @@
+"""The patches and embeddings that training reads, and their caches."""

@@ -1,0 +1,35 @@
+"""Turning a cohort's slides into training examples, through the embedding cache."""
+
+import math
+from collections.abc import Sequence
+
+from napari_tsor.progress import Listener
+from napari_tsor.prostate.cohorts.cohort import LabelledSlide
+from napari_tsor.prostate.cohorts.label_table import LeftOutRow
+from napari_tsor.prostate.cohorts.per_slide import each_usable, place_for
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.inference.runtime.base import EncoderWeights
+from napari_tsor.prostate.training.data.embed_slide import Embedder, release_encoder
+from napari_tsor.prostate.training.heads.fitting import Example
+
+_VIEW_BUDGET = 600  # slide views, spread over a small cohort
+_MAX_VIEWS = 8
+
+
+def view_count(config: TrainConfig, slides: int) -> int:
+    return config.views or min(_MAX_VIEWS, math.ceil(_VIEW_BUDGET / slides))
+
+
+def embed_cases(
+    cases: Sequence[LabelledSlide], config: TrainConfig, weights: EncoderWeights, listener: Listener
+) -> tuple[list[Example], list[LeftOutRow]]:
+    embedder = Embedder(weights, config, view_count(config, len(cases)))
+    place = place_for(config, [case.path for case in cases], weights.file)
+    try:
+        if not config.scheduler:
+            embedder.encoder(listener)  # here, where a first conversion can show its progress
+        made, problems = each_usable(embedder, cases, place, "Encoding slides", listener)
+    finally:
+        release_encoder()
+    middle = sum(weights.card.middle.values())
+    return [Example(case, *bags, middle) for case, bags in made.items()], problems

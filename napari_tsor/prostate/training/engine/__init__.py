@@ -1,0 +1,1 @@
+"""The loop that trains an encoder, on one process or several."""

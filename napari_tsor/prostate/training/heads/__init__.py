@@ -1,0 +1,1 @@
+"""Fitting and calibrating the heads on a frozen encoder."""

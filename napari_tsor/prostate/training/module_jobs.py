@@ -1,0 +1,82 @@
+"""Putting a module's job together from the cohort, the patch cache and the module before."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from napari_tsor.errors import TsorError
+from napari_tsor.progress import Listener
+from napari_tsor.prostate.cohorts.cohort import LabelledSlide
+from napari_tsor.prostate.cohorts.label_table import LeftOutRow
+from napari_tsor.prostate.cohorts.per_slide import each_usable, place_for
+from napari_tsor.prostate.config import TrainConfig
+from napari_tsor.prostate.gleason import PATTERNS
+from napari_tsor.prostate.inference.runtime.base import EncoderWeights
+from napari_tsor.prostate.model_card import EncoderCard
+from napari_tsor.prostate.presets import Module
+from napari_tsor.prostate.training.data.patch_cache import cut_slide
+from napari_tsor.prostate.training.engine.job import ModuleJob, TrainingSlide
+from napari_tsor.prostate.tsor.module1 import pattern_targets
+from napari_tsor.read_ahead import THREADS
+
+
+def cut_cases(
+    cases: Sequence[LabelledSlide], config: TrainConfig, encoder: EncoderCard, listener: Listener
+) -> tuple[dict[LabelledSlide, TrainingSlide], list[LeftOutRow]]:
+    grids = max(config.module_settings(module).grids for module in config.modules)
+    place = place_for(config, [case.path for case in cases], threads=THREADS)
+    cut = partial(cut_slide, config, encoder.grid, grids)
+    made, problems = each_usable(cut, cases, place, "Cutting patches", listener)
+    if unseen := [cuts[0].file for cuts in made.values() if not cuts[0].file.exists()]:
+        raise TsorError(
+            f"The patches in {unseen[0].parent} cannot be seen from this computer. Set TSOR_HOME "
+            "to one shared folder, here and for the workers."
+        )
+    slides = {
+        case: TrainingSlide(
+            name=case.name,
+            fingerprint=case.fingerprint,
+            isup=case.isup,
+            patterns=pattern_targets(case),
+            cuts=cuts,
+        )
+        for case, cuts in made.items()
+    }
+    return slides, problems
+
+
+def module_job(
+    module: Module,
+    config: TrainConfig,
+    weights: EncoderWeights,
+    slides: dict[LabelledSlide, TrainingSlide],
+    places: set[tuple[str, int, int]] | None = None,
+) -> ModuleJob:
+    """`places` is Module 1's patch set, for Module 2."""
+    settings = config.module_settings(module)
+    train, validation = (
+        [slide for case, slide in slides.items() if case.split == split]
+        for split in ("train", "validation")
+    )
+    patch_set = []
+    if module == 2:
+        ranked = sorted(
+            (-share, number, index)
+            for number, slide in enumerate(train)
+            for index, share in enumerate(slide.cuts[0].shares)
+            if places is None or (slide.fingerprint, *slide.cuts[0].cells[index]) in places
+        )
+        count = len(PATTERNS) * settings.patches_per_class if places is None else len(ranked)
+        patch_set = [(number, index) for _, number, index in ranked[:count]]
+        if len(patch_set) < 2:
+            raise TsorError("Module 1's patches are not from this run's training slides.")
+    return ModuleJob(
+        module=module,
+        settings=settings,
+        seed=config.seed,
+        full_precision=config.full_precision,
+        encoder=weights.card,
+        encoder_file=weights.file,
+        train=train,
+        validation=validation,
+        patch_set=patch_set,
+    )

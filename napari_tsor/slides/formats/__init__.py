@@ -1,0 +1,1 @@
+"""A source of tiles for each file format."""

@@ -1,0 +1,53 @@
+"""Brightfield scans that a converter has stored as three separate channels."""
+
+import re
+
+import numpy as np
+
+from napari_tsor.slides.formats.colour_depth import (
+    sample_colours,
+    scaled_to_8_bits,
+    white_if_bright,
+)
+from napari_tsor.slides.formats.derived import Derived
+from napari_tsor.slides.source import Channel, Rgb, Source
+
+_PRIMARIES = {(255, 0, 0): 0, (0, 255, 0): 1, (0, 0, 255): 2}
+_COLOUR_WORDS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
+_NO_STAIN = re.compile(r"(c|ch|channel)?[\s:_\d-]*|(tl )?brightfield|rgb|h&?e", re.IGNORECASE)
+# Under 12 bits a camera's dark offset could pass for glass, so such a depth has to be stated.
+_WHITES = {"uint8": (255,), "uint16": (4095, 16_383, 65_535), "float32": (1, 4095, 65_535)}
+
+
+class JoinedColour(Derived):
+    def __init__(self, parts: Source, order: list[int], white: float) -> None:
+        super().__init__(parts)
+        self.stains, self.dtype, self.is_stack = (), np.dtype(np.uint8), parts.planes > 1
+        self._order, self._white = order, white
+
+    def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Rgb:
+        planes = [self._stored.read_tile(level, row, column, index) for index in self._order]
+        tile = scaled_to_8_bits(np.dstack(planes), self._white)
+        return tile if tile.any() else np.full_like(tile, 255)  # what was never written reads 0
+
+
+def join_if_brightfield(source: Source) -> Source:
+    """No format has a flag for it: the channels name no stain, and the picture is bright."""
+    if len(source.stains) != 3:
+        return source
+    primaries = list(map(_primary, source.stains))
+    if set(primaries) == {0, 1, 2}:
+        order = [primaries.index(primary) for primary in range(3)]
+    else:
+        order = [0, 1, 2]
+    names = [(stain.name or "").casefold() for stain in source.stains]
+    if not all(name in _COLOUR_WORDS or _NO_STAIN.fullmatch(name) for name in names):
+        return source
+    stated = None if source.dtype == np.uint8 else source.stated_white
+    white = white_if_bright(sample_colours(source), stated, _WHITES[source.dtype.name])
+    return JoinedColour(source, order, white) if white else source
+
+
+def _primary(channel: Channel) -> int | None:
+    named = _COLOUR_WORDS.get((channel.name or "").casefold())
+    return _PRIMARIES.get(channel.colour) if named is None and channel.colour else named

@@ -1,0 +1,84 @@
+"""Label tables and case tables find the same files, and never another patient's."""
+
+import pytest
+
+from napari_tsor.errors import TableError
+from napari_tsor.prostate.cohorts.case_table import read_cases
+from napari_tsor.prostate.cohorts.cohort import load_cohort
+
+
+def write(folder, files, rows):
+    for name in [*files, "other.svs"]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    lines = ["slide,patient,isup", *(f"{row},1" for row in [*rows, "other.svs,Z"])]
+    (folder / "t.csv").write_text("\n".join(lines), encoding="utf-8")
+    return folder / "t.csv"
+
+
+def as_labels(table):
+    return [(case.patient, case.path) for case in load_cohort(table.parent, table).cases]
+
+
+def as_cases(table):
+    return [(one.patient, one.path) for one in read_cases(table).slides if not one.problem]
+
+
+@pytest.mark.parametrize("read", [as_labels, as_cases])
+@pytest.mark.parametrize(
+    ("files", "rows", "used"),
+    [
+        (["A1.svs"], ["S-0099/A1.svs,P9"], []),
+        (["A1.svs"], [r"D:\scans\S-0099\A1.svs,P9"], []),
+        (["A1.svs", "A2.svs"], ["S-0099/A1.svs,P9", "S-0099/A2.svs,P9"], []),
+        (["A1.svs"], ["S-0099/A1.svs,P9", "A1.svs,P1"], ["P1 A1.svs"]),
+        (["HE/A1.svs"], ["/lab/S-0099/HE/A1.svs,S-0099"], []),
+        (["S-0012/A1.svs"], ["S-0099/A1.svs,S-0099"], []),
+        (["S-0012/A1.svs"], ["A1,S-0099"], []),
+        (["S-0012/A1.svs"], ["A1.svs,S-0099", "A1.svs,S-0012"], ["S-0012 S-0012/A1.svs"]),
+        (["Smith/A1.svs"], ["A1,Jones", "B1,Smith"], []),
+        (["S-0012 rescan/HE/A1.svs"], ["HE/A1,S-0099", "B1,S-0012"], []),
+        (["012/A1.svs"], ["A1,99", "B1,12"], []),
+        (["012/A1.svs"], ["12/A1.svs,P1"], []),
+        (["7.svs"], ["007,P1"], []),
+        (["007.svs"], ["7.svs,P1"], []),
+        (["007.svs"], ["7,P1", "007,P2"], ["P2 007.svs"]),
+        (["007.svs", "8.svs"], ["7,P1"], []),
+        (["A1.ndpi"], ["A1.svs,P1"], []),
+        (["007.svs", "012.svs"], ["7,P1", "12,P2"], ["P1 007.svs", "P2 012.svs"]),
+        (["P1/A1.svs", "P2/A1.svs"], ["A1,P2", "A1,P1"], ["P2 P2/A1.svs", "P1 P1/A1.svs"]),
+        (["S-0012/A1.svs"], ["S-0012/A1.svs,S-0099"], ["S-0099 S-0012/A1.svs"]),
+        (["P1/A1.svs"], [r"D:\2023\P1\A1.svs,P1"], ["P1 P1/A1.svs"]),
+        (["a.svs"], [r"D:\scans\a.svs,P1"], ["P1 a.svs"]),
+        (["a.svs", "b.svs"], ["/q3/a.svs,P1", "/q3/b.svs,P2"], ["P1 a.svs", "P2 b.svs"]),
+        (["S-12-A1.svs"], ["S-12/S-12-A1.svs,P1"], ["P1 S-12-A1.svs"]),
+        (["batch 1/a.svs"], ["a,2", "b,1"], ["2 batch 1/a.svs"]),
+        (
+            [f"1/s{n}.svs" for n in range(5)],
+            [f"s{n},{n}" for n in range(5)],
+            [f"{n} 1/s{n}.svs" for n in range(5)],
+        ),
+    ],
+)
+def test_a_row_gets_its_own_file_or_none(tmp_path, read, files, rows, used):
+    *found, _ = read(write(tmp_path, files, rows))
+    assert [f"{who} {path.relative_to(tmp_path).as_posix()}" for who, path in found] == used
+
+
+def test_one_file_is_not_given_to_two_patients(tmp_path):
+    table = write(tmp_path, ["x/A1.svs"], ["x/A1.svs,P1", "a1,P2"])
+    assert as_labels(table) == [("Z", tmp_path / "other.svs")]
+    with pytest.raises(TableError, match="two cases or patients"):
+        as_cases(table)
+
+
+def test_a_missing_slide_of_each_patient_stays_in_its_case(tmp_path):
+    first, second, _ = read_cases(write(tmp_path, ["P3/A1.svs"], ["A1,P1", "A1,P2"])).slides
+    assert (first.case, second.case) == ("P1", "P2")
+    assert 'folder of another case or patient ("P3/A1.svs")' in first.problem
+
+
+def test_a_label_tables_case_column_tells_folders_apart_too(tmp_path):
+    table = write(tmp_path, ["S-0012/A1.svs"], [])
+    table.write_text("slide,patient,case,isup\nA1,Smith,S-0099,1")
+    assert as_labels(table) == []

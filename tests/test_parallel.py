@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from cluster import Cluster
-from crc.crc_support import columns, study
+from crc_support import columns, study
 from support import job_that_counts, job_that_dies, job_that_kills_its_first_worker
 
 from napari_tsor import (

@@ -41,7 +41,7 @@ def main():
     options = parser.parse_args()
     model = options.model or prepare_demo().model
     if options.labels:
-        cases = load_cohort(options.slides[0], options.labels).cases
+        cases = load_cohort(options.slides[0], options.labels).slides
         score({case.path: case.isup for case in cases if case.split == "test"}, model)
         return
     print("Synthetic phantoms. Target: quadratic kappa 0.90.")

@@ -59,7 +59,7 @@ def patch_labels(config, randomise_stain):
             for row in csv.DictReader(rows)
         }
     pairs = []
-    for case in load_cohort(config.slides, config.labels).cases:
+    for case in load_cohort(config.slides, config.labels).slides:
         if case.split == "test":
             with Slide(case.path) as slide:
                 view = Restained(case.fingerprint, 0) if randomise_stain else PLAIN

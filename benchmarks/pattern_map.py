@@ -99,7 +99,7 @@ def mosaics(grader, paths):
     (folder,) = paths
     with (folder / "patch_truth.csv").open() as file:
         patches = list(csv.DictReader(file))
-    cases = load_cohort(folder / "slides", folder / "labels.csv").cases
+    cases = load_cohort(folder / "slides", folder / "labels.csv").slides
     for stain in ("as it is", "randomised"):
         rows, pairs = [], []
         for case in (case for case in cases if case.split == "test"):

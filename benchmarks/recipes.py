@@ -86,7 +86,7 @@ def cross_validate(examples, fit, seed):
 
 def training_examples(slides, labels):
     config = TrainConfig(slides=slides, labels=labels, out=Path(), views=8)
-    cases = [case for case in training_cohort(config, ignore).cases if case.split == "train"]
+    cases = [case for case in training_cohort(config, ignore).slides if case.split == "train"]
     weights = pretrained_encoder(config, ignore)
     return embed_cases(cases, config, weights, ignore)[0]
 

@@ -152,7 +152,7 @@ def main():
             else generated_cohort(folder, options.length_mm)
         )
         config = TrainConfig(**cohort, out=folder, preset="paper", patches_per_class=PATCH_SET // 4)
-        cases = [c for c in training_cohort(config, ignore).cases if c.split == "train" and c.isup][
+        cases = [c for c in training_cohort(config, ignore).slides if c.split == "train" and c.isup][
             :SLIDES
         ]
         weights = pretrained_encoder(config, ignore)

@@ -112,7 +112,7 @@ def test_a_cluster_grades_as_this_computer_does_though_a_worker_is_killed(
 
 def test_a_cluster_cuts_and_embeds_as_this_computer_does(cluster, address, lab, home, tmp_path):
     config = TrainConfig(**lab, out=tmp_path, preset="best")
-    cases = [c for c in training_cohort(config, ignore).cases if c.name in ("s0", "s1", "blank")]
+    cases = [c for c in training_cohort(config, ignore).slides if c.name in ("s0", "s1", "blank")]
     cases = [replace(case, split="train") for case in cases]
     weights = pretrained_encoder(config, ignore)
 

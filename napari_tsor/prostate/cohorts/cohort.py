@@ -47,8 +47,8 @@ class LabelledSlide:
 
 @dataclass(frozen=True)
 class Cohort:
-    cases: tuple[LabelledSlide, ...]
-    problems: tuple[LeftOutRow, ...]
+    slides: tuple[LabelledSlide, ...]
+    left_out: tuple[LeftOutRow, ...]
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     unlabelled: tuple[Path, ...] = ()
     note_rows: tuple[int, ...] = ()
@@ -61,12 +61,12 @@ class Cohort:
     def counts(self) -> str:
         lines = []
         for split in SPLITS:
-            if counts := Counter(case.isup for case in self.cases if case.split == split):
+            if counts := Counter(case.isup for case in self.slides if case.split == split):
                 grades = ", ".join(f"ISUP {isup}: {counts[isup]:,}" for isup in GRADES)
                 lines.append(f"Slides in {split}: {counts.total():,} ({grades})")
-        if not self.cases:
+        if not self.slides:
             lines.append("No slide can be used.")
-        if kinds := Counter(problem.kind for problem in self.problems):
+        if kinds := Counter(problem.kind for problem in self.left_out):
             reasons = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common())
             lines.append(f"Rows left out: {kinds.total():,} ({reasons})")
         return "\n".join(lines)
@@ -74,7 +74,7 @@ class Cohort:
     def summary(self) -> str:
         used = "; ".join(f"{role}: {quoted(headers)}" for role, headers in self.columns.items())
         lines = [f"Columns used - {used}", self.counts()]
-        if anonymous := sum(case.patient is None for case in self.cases):
+        if anonymous := sum(case.patient is None for case in self.slides):
             lines.append(f"Slides with no patient id, each taken as one patient: {anonymous:,}")
         if self.note_rows:
             numbers = ", ".join(map(str, self.note_rows[:10])) + ", ..." * (
@@ -89,8 +89,8 @@ class Cohort:
     def report(self, per_kind: int | None = 20) -> str:
         """The summary, then the rows left out, up to `per_kind` of each kind."""
         lines = [self.summary()]
-        for kind in dict.fromkeys(problem.kind for problem in self.problems):
-            problems = [problem for problem in self.problems if problem.kind == kind]
+        for kind in dict.fromkeys(problem.kind for problem in self.left_out):
+            problems = [problem for problem in self.left_out if problem.kind == kind]
             shown = problems[:per_kind]
             lines.append(f"{kind.capitalize()} ({len(problems):,}):")
             lines += [f"  {problem.slide}: {problem.detail}" for problem in shown]
@@ -160,8 +160,8 @@ def load_cohort(
     kept = {_keep_one(group) for group in same_slide.values()}
     named = {path for entry in entries for path in entry.files}
     return Cohort(
-        cases=tuple(_cases([entry for entry in entries if entry.label.row in kept], slides)),
-        problems=tuple(entry.problem for entry in entries if entry.problem),
+        slides=tuple(_cases([entry for entry in entries if entry.label.row in kept], slides)),
+        left_out=tuple(entry.problem for entry in entries if entry.problem),
         columns=table.columns,
         unlabelled=tuple(path for path in folder.files if path not in named),
         note_rows=table.note_rows,

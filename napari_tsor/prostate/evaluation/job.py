@@ -61,7 +61,7 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
     cards = [check_files(model_folder(model)) for model in config.models]
     cohort = load_cohort(config.slides, config.labels, config.columns, listener)
     listener(Notice(cohort.report()))
-    cases = with_groups(cohort.cases, near_duplicates(cohort.cases, listener))
+    cases = with_groups(cohort.slides, near_duplicates(cohort.slides, listener))
     tests = [case for case in cases if case.split == "test"]
     unseen = _unseen(tests or cases, cases, cohort, cards)
     for name in (METRICS_FILE, REPORT_FILE, PREDICTIONS_FILE, *figure_files(len(cards))):
@@ -93,7 +93,7 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
         rows="test" if tests else "all",
         unseen=len(unseen),
         seen=len(tests or cases) - len(unseen),
-        left_out=len(cohort.problems),
+        left_out=len(cohort.left_out),
         stain_randomised=config.randomise_stain,
         synthetic=any(one.results[case].synthetic for one in graded for case in scored),
         models=[_scores(one, scored, config.mpp) for one in graded],

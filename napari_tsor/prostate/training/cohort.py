@@ -23,16 +23,16 @@ def training_cohort(config: TrainConfig, listener: Listener, problems_per_kind: 
     """Tells the listener of faulty rows first, since looking at every slide takes a while."""
     labelled = load_cohort(config.slides, config.labels, config.columns, listener)
     listener(Notice(labelled.report(problems_per_kind)))
-    require_enough(labelled.cases)
-    sections = near_duplicates(labelled.cases, listener)
-    cases, problems = splits.without_overlaps(splits.with_groups(labelled.cases, sections))
+    require_enough(labelled.slides)
+    sections = near_duplicates(labelled.slides, listener)
+    cases, problems = splits.without_overlaps(splits.with_groups(labelled.slides, sections))
     require_enough(cases)
     if config.recipe.draws_test_split and "split" not in labelled.columns:
         cases, surplus = splits.draw_paper_split(cases)
         problems += surplus
     if config.recipe.modules and sum(case.split == "validation" for case in cases) < 2:
         cases = splits.draw_validation(cases)
-    cohort = replace(labelled, cases=tuple(cases), problems=(*labelled.problems, *problems))
+    cohort = replace(labelled, slides=tuple(cases), left_out=(*labelled.left_out, *problems))
     if sections:
         listener(Notice(f"Pairs of slides kept together as sections of one core: {len(sections)}"))
     if cohort.summary() != labelled.summary():
@@ -62,7 +62,7 @@ def write_split(config: TrainConfig, cohort: Cohort) -> None:
     """A label table of its own, which `tsor train` and `tsor evaluate` accept."""
     file = config.out / SPLIT_FILE
     if not (file.exists() and file.samefile(cohort.table)):
-        rows = [{**vars(case), "slide": case.name, "format_version": 1} for case in cohort.cases]
+        rows = [{**vars(case), "slide": case.name, "format_version": 1} for case in cohort.slides]
         write_csv(file, _SPLIT_COLUMNS, rows)
 
 

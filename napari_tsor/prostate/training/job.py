@@ -86,7 +86,7 @@ def _train(
         raise SystemExit
     cohort = training_cohort(config, listener)
     device = choose_device(config.device)
-    if config.evaluate and not any(case.split == "test" for case in cohort.cases):
+    if config.evaluate and not any(case.split == "test" for case in cohort.slides):
         raise TsorError("There is nothing to evaluate on: no row of the table is marked test.")
     for name in () if run.has_config else (SPLIT_FILE, LEFT_OUT_FILE):
         prepare_output(run.folder / name, overwrite=config.overwrite)  # it would be the user's own
@@ -120,10 +120,10 @@ class _Training:
         self, config: TrainConfig, cohort: Cohort, device: str, listener: Listener
     ) -> None:
         self.config, self.device, self.listener = config, device, listener
-        self.cases = [case for case in cohort.cases if case.split != "test"]
-        self.left_out = cohort.problems
+        self.cases = [case for case in cohort.slides if case.split != "test"]
+        self.left_out = cohort.left_out
         self.published = pretrained_encoder(config, listener)
-        self.stages = plan_stages(config, cohort.cases, self.published.card, listener)
+        self.stages = plan_stages(config, cohort.slides, self.published.card, listener)
         Run(config.out).save_config(config)
         write_split(config, cohort)
         write_left_out(config, self.left_out, listener)

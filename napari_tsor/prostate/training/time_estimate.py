@@ -35,7 +35,7 @@ def estimate(
 ) -> tuple[float, str, Rgb | None]:
     """Seconds from a cold start, the device, and for Module 2 a picture of its views."""
     report = steady(listener, Progress("Estimating the time"))
-    cases = [case for case in training_cohort(config, report).cases if case.split != "test"]
+    cases = [case for case in training_cohort(config, report).slides if case.split != "test"]
     training = [case for case in cases if case.split == "train"]
     # Cancer first, since Module 1 may learn from nothing else.
     sample = sorted(training, key=lambda case: (not case.isup, case.fingerprint))[:_SAMPLE_SLIDES]

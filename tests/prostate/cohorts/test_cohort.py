@@ -21,28 +21,28 @@ def load(folder, files, text):
 
 
 def names(cohort):
-    return [case.name for case in cohort.cases]
+    return [case.name for case in cohort.slides]
 
 
 def problems(cohort):
-    return [(problem.slide, problem.kind) for problem in cohort.problems]
+    return [(problem.slide, problem.kind) for problem in cohort.left_out]
 
 
 def test_mosaics(real_data):
     folder = real_data / "prostate/mosaics"
     cohort = load_cohort(folder / "slides", folder / "labels.csv")
-    assert Counter(case.split for case in cohort.cases) == {"train": 70, "test": 30}
-    assert cohort.problems == ()
+    assert Counter(case.split for case in cohort.slides) == {"train": 70, "test": 30}
+    assert cohort.left_out == ()
 
 
 def test_panda_with_five_of_its_slides(real_data):
     folder = real_data / "prostate"
     cohort = load_cohort(folder / "biopsies", folder / "labels/panda_train.csv")
-    kinds = Counter(problem.kind for problem in cohort.problems)
+    kinds = Counter(problem.kind for problem in cohort.left_out)
     assert kinds == {"missing slide": 10_610, "contradictory label": 1}
     own = load_cohort(folder / "biopsies", folder / "biopsies/labels.csv")
-    assert set(cohort.cases) == set(own.cases)
-    assert len(own.cases) == 5
+    assert set(cohort.slides) == set(own.slides)
+    assert len(own.slides) == 5
     assert cohort.unlabelled == ()
 
 
@@ -62,7 +62,7 @@ def test_panda_with_five_of_its_slides(real_data):
     ],
 )
 def test_ways_to_name_a_slide(tmp_path, cell, file):
-    (case,) = load(tmp_path, [file, "other.svs"], f"slide,isup\n{cell},2").cases
+    (case,) = load(tmp_path, [file, "other.svs"], f"slide,isup\n{cell},2").slides
     assert case.path.samefile(tmp_path / "slides" / file)
 
 
@@ -75,14 +75,14 @@ def test_near_misses_are_missing(tmp_path, cell, file):
 
 
 def test_a_name_that_excel_changed(tmp_path):
-    (problem,) = load(tmp_path, [], "slide,isup\n1.23E+11,2").problems
+    (problem,) = load(tmp_path, [], "slide,isup\n1.23E+11,2").left_out
     assert "format the column as Text" in problem.detail
 
 
 def test_files_of_one_name(tmp_path):
     files = ["x/a.svs", "y/a.svs", "7.svs", "07.svs", "b.svs", "b.tif"]
     cohort = load(tmp_path, files, "slide,isup\na,1\nx/a,2\ny/a,3\n07,4\n007,5\nb.tif,0")
-    assert [(case.name, case.isup) for case in cohort.cases] == [
+    assert [(case.name, case.isup) for case in cohort.slides] == [
         ("x/a.svs", 2),
         ("y/a.svs", 3),
         ("07", 4),
@@ -97,17 +97,17 @@ def test_a_slide_listed_twice(tmp_path):
         "d,3+3,\nd,x,\ngone,3+3,\ngone,5+5,"
     )
     cohort = load(tmp_path, ["a.svs", "b.svs", "c.svs", "d.svs"], text)
-    assert [(case.name, case.patient) for case in cohort.cases] == [("a", "1")]
-    kinds = Counter(problem.kind for problem in cohort.problems)
+    assert [(case.name, case.patient) for case in cohort.slides] == [("a", "1")]
+    kinds = Counter(problem.kind for problem in cohort.left_out)
     assert kinds == {"contradictory label": 7, "unreadable label": 1}
-    assert 'row 4: "b", Gleason 4+4; row 5: "b", Gleason 3+5' in cohort.problems[0].detail
+    assert 'row 4: "b", Gleason 4+4; row 5: "b", Gleason 3+5' in cohort.left_out[0].detail
 
 
 def test_one_content_under_two_names(tmp_path):
     files = {"a.svs": "1", "b.svs": "1", "c.svs": "2", "d.svs": "2", "e.svs": "", "f.svs": ""}
     cohort = load(tmp_path, files, "slide,isup\na,1\nb,1\nc,1\nd,2\ne,1\nf,1")
     assert names(cohort) == ["a"]
-    assert [problem.kind for problem in cohort.problems] == [
+    assert [problem.kind for problem in cohort.left_out] == [
         "duplicate slide",
         *["contradictory label"] * 2,
         *["unreadable slide"] * 2,
@@ -123,7 +123,7 @@ def test_the_more_held_out_side_keeps_a_patient_or_a_content(tmp_path):
     cohort = load(tmp_path, files, text)
     assert names(cohort) == ["b", "copy", "g"]
     assert [slide for slide, kind in problems(cohort) if kind == "split overlap"] == list("acde")
-    assert cohort.problems[0].detail == (
+    assert cohort.left_out[0].detail == (
         'Row 2: it is marked train, but the same patient is marked validation in row 3 ("b").'
     )
 
@@ -131,7 +131,7 @@ def test_the_more_held_out_side_keeps_a_patient_or_a_content(tmp_path):
 def test_a_patient_has_one_spelling(tmp_path):
     text = "slide,isup,patient\na,1,P1\nb,1,p1.\nc,1,unknown"
     cohort = load(tmp_path, ["a.svs", "b.svs", "c.svs"], text)
-    assert [case.patient for case in cohort.cases] == ["P1", "P1", None]
+    assert [case.patient for case in cohort.slides] == ["P1", "P1", None]
 
 
 @given(
@@ -151,12 +151,12 @@ def test_nothing_held_out_is_trained_on_and_no_row_vanishes(tmp_path_factory, ro
     text = "\n".join(["slide,isup,patient,split", *lines])
     cohort = load(tmp_path_factory.mktemp("leak"), files, text)
     held_out = {key for *keys, split in rows if split in ("test", "validation") for key in keys}
-    for case in cohort.cases:
+    for case in cohort.slides:
         content, patient, split = rows[int(case.name[1:])]
         assert case.split == split
         assert split != "train" or not {content, patient} & (held_out - {""})
-    assert len({case.fingerprint for case in cohort.cases}) == len(cohort.cases)
-    assert len(cohort.cases) + len(cohort.problems) == len(rows)
+    assert len({case.fingerprint for case in cohort.slides}) == len(cohort.slides)
+    assert len(cohort.slides) + len(cohort.left_out) == len(rows)
 
 
 def test_summary(tmp_path):
@@ -184,7 +184,7 @@ def test_time_grows_in_step_with_the_rows(tmp_path):
         rows = (f"s{n * (n % 2)},{n % 6},P,{'test' if n % 3 else 'train'}\n" for n in range(count))
         start = time.process_time()
         cohort = load(tmp_path, ["s0.svs"], "slide,isup,patient,split\n" + "".join(rows))
-        assert len(cohort.problems) == count
+        assert len(cohort.left_out) == count
         return time.process_time() - start
 
     assert seconds(20_000) < 30 * seconds(2_000)

@@ -17,7 +17,7 @@ def write(folder, files, rows):
 
 
 def as_labels(table):
-    return [(case.patient, case.path) for case in load_cohort(table.parent, table).cases]
+    return [(case.patient, case.path) for case in load_cohort(table.parent, table).slides]
 
 
 def as_cases(table):

@@ -99,8 +99,8 @@ def test_sections_of_one_core_never_straddle_a_split(tmp_path):
     found = training_cohort(
         TrainConfig(slides=tmp_path, labels=tmp_path / "labels.csv", out="."), ignore
     )
-    assert [(p.slide, p.kind) for p in found.problems] == [(n, "split overlap") for n in "12"]
-    groups = {case.name: case.group for case in found.cases}
+    assert [(p.slide, p.kind) for p in found.left_out] == [(n, "split overlap") for n in "12"]
+    groups = {case.name: case.group for case in found.slides}
     assert groups["0"] == groups["again0"]
     assert len(set(groups.values())) == len(groups) - 1
 
@@ -125,12 +125,12 @@ def test_sicap_is_put_together_again(sicap):
     folder, image = sicap
     events = []
     found = load_cohort(folder, None, listener=events.append)
-    (case,) = found.cases
-    assert (case.name, case.isup, [p.slide for p in found.problems]) == ("16B01", 4, ["16B02"])
+    (case,) = found.slides
+    assert (case.name, case.isup, [p.slide for p in found.left_out]) == ("16B01", 4, ["16B02"])
     assert "cannot be read" in events[-1].text
     assert slide_info(case.path).mpp == pytest.approx(0.97)
     with Slide(case.path) as slide, Slide(find_masks(found.folder)["16b01"]) as mask:
         assert np.array_equal(slide.read(0, 0, 0, 1024, 768), image)
         assert np.array_equal(slide.read(0, 0, slide.height - 512, 512, 512), image[:512, :512])
         assert mask.read(0, 599, 300, 2, 1)[0, :, 0].tolist() == [1, 4]
-    assert load_cohort(folder / "images", None).cases == found.cases
+    assert load_cohort(folder / "images", None).slides == found.slides

@@ -174,8 +174,8 @@ def test_exports(folder, tmp_path):
         export_worklist(config)
 
     cohort = load_cohort(folder, config.out / "labels.csv")
-    assert not cohort.problems
-    assert [(one.path.parent.name, one.isup, one.patient, one.split) for one in cohort.cases] == [
+    assert not cohort.left_out
+    assert [(one.path.parent.name, one.isup, one.patient, one.split) for one in cohort.slides] == [
         (folder.name, 0, "A", "train"),
         (folder.name, 1, "A", "train"),
         ("sub", 5, "B", "train"),
@@ -185,7 +185,7 @@ def test_exports(folder, tmp_path):
 def test_labels_from_a_bare_folder_train_too(folder, tmp_path):
     decide(read(folder), 1, 0)
     export_worklist(ExportConfig(source=folder, out=tmp_path, parts=["labels"]))
-    (case,) = load_cohort(folder, tmp_path / "labels.csv").cases
+    (case,) = load_cohort(folder, tmp_path / "labels.csv").slides
     assert (case.path, case.isup, case.patient) == (folder / "clear.tiff", 0, None)
 
 

@@ -152,9 +152,9 @@ def main():
             else generated_cohort(folder, options.length_mm)
         )
         config = TrainConfig(**cohort, out=folder, preset="paper", patches_per_class=PATCH_SET // 4)
-        cases = [c for c in training_cohort(config, ignore).slides if c.split == "train" and c.isup][
-            :SLIDES
-        ]
+        cases = [
+            c for c in training_cohort(config, ignore).slides if c.split == "train" and c.isup
+        ][:SLIDES]
         weights = pretrained_encoder(config, ignore)
         slides, _ = cut_cases(cases, config, weights.card, ignore)
         for module in (1, 2, 3):

@@ -46,6 +46,8 @@ _DEMO_FILES = (
 
 @dataclass(frozen=True)
 class Cache:
+    """One folder of files that are kept only to save time."""
+
     name: str
     content: str
     folder: Path
@@ -79,6 +81,13 @@ class Cache:
 
 
 def list_caches() -> list[Cache]:
+    """List the caches, whether or not they hold anything.
+
+    Returns
+    -------
+    list of Cache
+        Each has a `name`, a `folder`, its `content` in words, and a `size()` in bytes.
+    """
     caches = [
         Cache(name, content, cache_dir() / name, pattern)
         for name, (content, pattern) in _KINDS.items()
@@ -87,7 +96,18 @@ def list_caches() -> list[Cache]:
 
 
 def clear_caches(names: Sequence[str] = ()) -> int:
-    """Clear the named caches, or all but the demo, and return the bytes that were freed."""
+    """Delete the files that napari-tsor wrote to its caches.
+
+    Parameters
+    ----------
+    names : sequence of str, optional
+        The caches to clear. By default, all but the demo.
+
+    Returns
+    -------
+    int
+        The number of bytes that were freed.
+    """
     known = {cache.name: cache for cache in list_caches()}
     if unknown := [name for name in names if name not in known]:
         raise TsorError(f"There is no cache named '{unknown[0]}'. Choose from: {', '.join(known)}.")
@@ -99,4 +119,5 @@ def clear_caches(names: Sequence[str] = ()) -> int:
 
 
 def readable_size(size: float) -> str:
+    """Format a number of bytes as MB or GB."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

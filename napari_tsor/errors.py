@@ -35,7 +35,7 @@ def is_disk_full(error: OSError) -> bool:
 
 
 def describe(error: BaseException, *, as_option: bool = False) -> str | None:
-    """The cause in plain words, or None if the error is a fault in this program."""
+    """Return an error's cause in plain words, or None if it is a fault in this program."""
     from pydantic import ValidationError
 
     if isinstance(error, TsorError):

@@ -36,7 +36,7 @@ def _checked(address: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_checked)]
-"""Of a Dask scheduler."""
+"""The address of a Dask scheduler."""
 
 
 class WorkerDeathError(TsorError):
@@ -63,7 +63,7 @@ def run_each(
     steps: int = 1,
     instead: Callable[[Item, WorkerDeathError], Made] | None = None,
 ) -> Generator[Made]:
-    """`work(item, its_listener)` for each item, in order and in bounded memory.
+    """Yield `work(item, its_listener)` for each item, in order and in bounded memory.
 
     `work` and the items must pickle, and `work` may be run twice for an item whose worker died.
     `listener` is called from the caller's thread alone, with `steps` of progress for each item.
@@ -124,7 +124,7 @@ def _run(
 
 
 class _Threads:
-    """Enough for this computer, since the heavy loops release the interpreter's lock."""
+    """Runs work on this process's threads, which suffices since the heavy loops free the GIL."""
 
     def __init__(self, place: Place) -> None:
         self._count = place.threads
@@ -153,6 +153,8 @@ class _Threads:
 
 
 class _Cluster:
+    """Runs work on a Dask cluster."""
+
     def __init__(self, place: Place) -> None:
         import distributed
 
@@ -170,7 +172,7 @@ class _Cluster:
         self._pool = self._client.get_executor(pure=False)
 
     def threads(self, listener: Listener) -> int:
-        """Asked again and again, since a queueing system starts and ends workers as it likes."""
+        """Return the workers' present thread count, which a queueing system changes at will."""
         if self._client.status != "running":
             raise self._lost()
         if time.monotonic() - self._counted_at > _COUNT_WORKERS_EVERY_S:

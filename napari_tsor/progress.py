@@ -6,7 +6,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` of `total` steps of a stage. A total of 0 means that its length is unknown."""
+    """An event that says how far a job has come.
+
+    Attributes
+    ----------
+    stage : str
+        What the job is doing, in words for the user.
+    done : int
+        The number of steps of this stage that are done.
+    total : int
+        The number of steps in this stage, or 0 if that is unknown.
+    """
 
     stage: str
     done: int = 0
@@ -15,7 +25,13 @@ class Progress:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something the user should read, such as a slide that was left out."""
+    """An event with something that the user should read, such as a slide that was left out.
+
+    Attributes
+    ----------
+    text : str
+        The message.
+    """
 
     text: str
 
@@ -26,9 +42,13 @@ Listener = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
-    """The listener for callers that want no progress."""
+    """Do nothing. This is the listener for callers that want no progress."""
 
 
 def steady(listener: Listener, progress: Progress) -> Listener:
-    """For one step of a longer job: shows the job's progress, and can still be cancelled."""
+    """Return a listener for one step of a longer job.
+
+    It reports the job's `progress` in place of the step's own events, so the step can still be
+    cancelled.
+    """
     return lambda _: listener(progress)

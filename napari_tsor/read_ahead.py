@@ -14,7 +14,7 @@ THREADS = min(8, os.cpu_count() or 1)
 def read_ahead(
     read: Callable[[_Item], _Read], items: Iterable[_Item], ahead: int = 2 * THREADS
 ) -> Generator[_Read]:
-    """`map(read, items)`, with no more than `ahead` results waiting in memory."""
+    """Yield `read(item)` for each item, with no more than `ahead` results waiting in memory."""
     pool = ThreadPoolExecutor(min(THREADS, ahead))
     pending: deque[Future[_Read]] = deque()
     try:
@@ -31,4 +31,5 @@ def read_ahead(
 def read_ahead_batches(
     read: Callable[[Sequence[_Item]], _Read], items: Sequence[_Item], size: int
 ) -> Generator[_Read]:
+    """Yield `read(batch)` for each batch of `size` items, reading a few ahead."""
     return read_ahead(read, (items[at : at + size] for at in range(0, len(items), size)), 3)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 
 def command_line(words: Sequence[str]) -> str:
-    """Quoted for a POSIX shell or for PowerShell, so that each word stays text."""
+    """Join words into a command, quoted for a POSIX shell or PowerShell so each stays text."""
     if sys.platform != "win32":
         return shlex.join(words)
     # PowerShell takes typographic quotes for quotes too.

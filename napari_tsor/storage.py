@@ -26,12 +26,12 @@ DRAFT_NAME = r"\.[0-9a-f]{12}(\.\w+)?"
 
 
 def data_dir() -> Path:
-    """The demo and the widget's settings."""
+    """Return the folder of the demo, the panels' settings and the user's copy of their reviews."""
     return _user_dir("data", platformdirs.user_data_path(_APP, appauthor=False))
 
 
 def cache_dir() -> Path:
-    """Embeddings and compiled networks. Deleting it costs only time."""
+    """Return the folder of the caches, whose loss costs only time."""
     return _user_dir("cache", platformdirs.user_cache_path(_APP, appauthor=False))
 
 
@@ -161,12 +161,13 @@ def _swap(folder: Path, draft: Path, new: Sequence[str], old: Sequence[str]) -> 
 
 
 def write_file(target: Path, content: bytes) -> None:
+    """Write a file whole, or not at all."""
     with atomic(target) as draft:
         draft.write_bytes(content)
 
 
 def remove_drafts(folder: Path) -> None:
-    """What `atomic` was writing when its process was killed. Only a folder's owner may call it."""
+    """Delete the drafts that a killed process left in a folder. The caller must hold its lock."""
     for draft in folder.glob(".*"):
         if not re.fullmatch(DRAFT_NAME, draft.name):
             continue
@@ -177,7 +178,7 @@ def remove_drafts(folder: Path) -> None:
 
 
 def read_versioned(file: Path, kind: type[_Stored], error_type: type[TsorError]) -> _Stored:
-    """A JSON file as a pydantic model, whose `format_version` is the newest that can be read."""
+    """Read a JSON file as a pydantic model, and refuse a newer `format_version` than its own."""
     try:
         fields = json.loads(file.read_bytes())
         version = fields.get("format_version") if isinstance(fields, dict) else None

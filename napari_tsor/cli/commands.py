@@ -106,8 +106,8 @@ def info(
     mpp = f"{facts.mpp:.4g} µm" if facts.mpp else "unknown"
     if facts.stated_mpp and not facts.mpp:
         mpp += f" (the file's {facts.stated_mpp:.4g} µm is not believable)"
-    print(f"{facts.path}{' (synthetic)' * facts.synthetic}")
-    profile = ", with a colour profile" * facts.has_colour_profile
+    print(f"{facts.path} (synthetic)" if facts.synthetic else facts.path)
+    profile = ", with a colour profile" if facts.has_colour_profile else ""
     print(f"Format:      {facts.format}{profile}")
     print(f"Channels:    {', '.join(facts.channel_names) or facts.channels}")
     print(f"Pixel size:  {mpp}" + (f" ({facts.objective:g}x objective)" if facts.objective else ""))
@@ -143,10 +143,14 @@ def grade(
     with plain_errors(), _goes_on(), progress_bar() as listener:
         from napari_tsor.prostate.findings.result import percent
         from napari_tsor.prostate.outputs.tables import GRADES_FILE
+        from napari_tsor.prostate.review.exposure import Exposures
 
         config = napari_tsor.GradeConfig(**given_options(context))
         card = napari_tsor.read_card(model)
+        exposures = Exposures()
         for result in napari_tsor.grade_each(config, listener):
+            if _is_on_screen() and result.isup is not None:
+                exposures.add([result.fingerprint])
             statuses[result.status] += 1
             cancer = "" if result.p_cancer is None else f", cancer {percent(result.p_cancer)}"
             own_notes = [note for note in result.notes if note not in card.caveats()]
@@ -158,6 +162,11 @@ def grade(
     if reports or cases:
         print(f"The case reports are in {out / 'reports'}")
     raise typer.Exit(1 if statuses["failed"] else 0)
+
+
+def _is_on_screen() -> bool:
+    """Return whether the grades are printed where the user sees them, and not to a file."""
+    return sys.stdout.isatty()
 
 
 class ExportPart(StrEnum):
@@ -191,6 +200,7 @@ def export(
 
 @contextmanager
 def _goes_on() -> Iterator[None]:
+    """Turn Ctrl+C into the advice to give the same command again."""
     try:
         yield
     except KeyboardInterrupt:

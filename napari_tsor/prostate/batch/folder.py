@@ -47,7 +47,10 @@ _SAVING_SHARE = 0.02  # of the run's time, so that a long table is saved less of
 def open_results(
     folder: Path, paths: Sequence[Path], key: str, overwrite: bool, listener: Listener
 ) -> Iterator["Results"]:
-    """Refuses before any work if something would be replaced unasked."""
+    """Lock a results folder and yield its results.
+
+    It refuses, before any work is done, if something would be replaced without `overwrite`.
+    """
     journal = Journal(folder)
     ResultTables(folder, journal, overwrite=overwrite)  # first, so that a refusal leaves no trace
     prepare_output(folder / GRADES_FILE, overwrite=True)
@@ -67,6 +70,8 @@ def open_results(
 
 
 class Results:
+    """The results in one folder, and what a run does to them."""
+
     def __init__(
         self, folder: Path, paths: Sequence[Path], key: str, overwrite: bool, listener: Listener
     ) -> None:
@@ -76,7 +81,7 @@ class Results:
         self._reports = Reports(folder, self._journal, overwrite=overwrite)
         self._records = {record.name: record for record in self._journal.all(SlideRecord)}
         self._cases = {
-            name: {column: record.row[column] for column in CASE_COLUMNS if column in record.row}
+            (name, record.fingerprint): _case_cells(record)
             for name, record in self._records.items()
         }
         self._places = {str(path): place for place, path in enumerate(paths)}
@@ -88,9 +93,11 @@ class Results:
         self._save_at: float | None = None
 
     def add(self, outcome: GradedSlide, case: Cells) -> None:
+        """Store a new result, with its files and its case."""
         self._begin()
         result = outcome.result
-        case = case or self._cases.get(str(result.path), {})
+        # Another file under the same name may be another patient's slide.
+        case = case or self._cases.get((str(result.path), result.fingerprint), {})
         names = self._free_names(result.slide, list(outcome.files))
         self._store(result, {**names, **case}, outcome.files, self._key)
         if result.checksum and result.status != "failed":
@@ -98,11 +105,11 @@ class Results:
             remember_result(self._key, Corrections(), result)
 
     def reuse(self, path: Path, case: Cells) -> SlideResult:
-        """The result that stands for a slide, under the name and path that it has now."""
+        """Return a slide's earlier result, under the name and path that the slide has now."""
         record = self.standing[path]
         result = replace(self._journal.result(record), path=path, slide=slide_name(path))
         self._begin()
-        case = case or self._cases[record.name]
+        case = case or self._cases[record.name, record.fingerprint]
         is_own = record.name == str(path)
         if has_moved := self._is_left_behind(record):
             self._journal.forget(self._records.pop(record.name))
@@ -121,6 +128,20 @@ class Results:
             self._store(result, {**names, **case}, files, record.key)
         return result
 
+    def detach_unlisted(self, slides: Sequence[CaseSlide], listener: Listener) -> None:
+        """Take the case off each earlier result that the case's table no longer lists."""
+        cases = {slide.case for slide in slides}
+        for name, record in list(self._records.items()):
+            if name in self._places or record.row.get("case") not in cases:
+                continue
+            cells = record.row | dict.fromkeys(CASE_COLUMNS, "")
+            self._records[name] = record.model_copy(update={"row": cells})
+            self._journal.save(self._records[name], self._journal.result(record))
+            slide, case = record.row["slide"], record.row["case"]
+            listener(
+                Notice(f"The table no longer lists {slide} in case {case}. It has no case now.")
+            )
+
     def write_reports(
         self, slides: Sequence[CaseSlide], card: ModelCard, listener: Listener
     ) -> None:
@@ -128,6 +149,7 @@ class Results:
         self._reports.write(slides, lambda path: self._records[str(path)], card, listener)
 
     def save_tables(self) -> None:
+        """Write `grades.csv` and `cores.csv`, if this run has begun to change the folder."""
         if self._save_at is None:
             return
         start = time.monotonic()
@@ -196,6 +218,7 @@ class Results:
         return outdated
 
     def _is_left_behind(self, record: SlideRecord) -> bool:
+        """Return whether a record's slide is neither named in this run nor still on disk."""
         return record.name not in self._places and not Path(record.name).exists()
 
     def _refusal(self, cause: str, records: Sequence[SlideRecord]) -> TsorError:
@@ -207,7 +230,7 @@ class Results:
         )
 
     def _begin(self) -> None:
-        """Nothing goes until there is a first result to take its place."""
+        """Remove the outdated results, once there is a first new one to take their place."""
         if self._save_at is not None:
             return
         self._save_at = 0
@@ -239,13 +262,12 @@ class Results:
                 self.save_tables()
 
     def _free_names(self, slide: str, columns: Sequence[str]) -> dict[str, str]:
-        """Slides in different folders can share a name."""
+        """Return unused names for a slide's files, since slides can share a name."""
         stem = os.fsencode(slide)[:_LONGEST_STEM].decode(errors="ignore")
         while columns:
             number = next(self._numbers[stem.casefold()])
-            names = {
-                column: _name(column, stem + f"-{number}" * (number > 1)) for column in columns
-            }
+            numbered = stem if number == 1 else f"{stem}-{number}"
+            names = {column: _name(column, numbered) for column in columns}
             if not any(map(self._is_taken, names.values())):
                 self._taken.update(name.casefold() for name in names.values())
                 return names
@@ -255,8 +277,12 @@ class Results:
         return name.casefold() in self._taken or (self._folder / name).exists()
 
 
+def _case_cells(record: SlideRecord) -> Cells:
+    return {column: record.row[column] for column in CASE_COLUMNS if column in record.row}
+
+
 def _names(record: SlideRecord) -> dict[str, str]:
-    """Put together anew, so that no journal can name a file outside its folder."""
+    """Return a record's file names, rebuilt so that none can point outside the folder."""
     named = {column: Path(record.row[column]).stem for column in _FILES if column in record.row}
     return {column: _name(column, stem) for column, stem in named.items()}
 

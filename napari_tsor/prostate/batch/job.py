@@ -20,15 +20,48 @@ _STAGE = "Grading slides"
 
 
 def grade(config: GradeConfig, listener: Listener = ignore) -> list[SlideResult]:
-    """Grade every slide. One that is refused or unreadable does not stop the others.
+    """Grade slides, and write their tables, heatmaps and annotations.
 
-    Results that `config.out` already holds for the same slide, model and settings are used again.
+    A slide that is refused or cannot be read does not stop the others. Results that `config.out`
+    already holds for the same slide, model and settings are used again.
+
+    Parameters
+    ----------
+    config : GradeConfig
+        The slides, the model, the output folder and the settings.
+    listener : callable, optional
+        Called with each `Progress` and `Notice`. It may raise `CancelledError` to stop the job.
+
+    Returns
+    -------
+    list of SlideResult
+        One result for each slide, in order.
+
+    Raises
+    ------
+    TsorError
+        If the model or the folder cannot be used, or earlier results would be replaced unasked.
     """
     return list(grade_each(config, listener))
 
 
 def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[SlideResult]:
-    """`grade`, one result at a time, for runs too long to hold in memory."""
+    """Grade slides as `grade` does, but yield the results one at a time.
+
+    Use it for runs whose results would not all fit in memory.
+
+    Parameters
+    ----------
+    config : GradeConfig
+        The slides, the model, the output folder and the settings.
+    listener : callable, optional
+        Called with each `Progress` and `Notice`. It may raise `CancelledError` to stop the job.
+
+    Yields
+    ------
+    SlideResult
+        One result for each slide, in order.
+    """
     slides = _listed(config, listener)
     card = read_card(config.model)
     if config.scheduler or config.overwrite:
@@ -57,8 +90,10 @@ def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[Sli
             if results and slide.path in results.standing:
                 yield results.reuse(slide.path, case)
             else:
-                missing = slide.problem and GradedSlide(failure(slide.path, card, slide.problem))
-                outcome = missing or next(outcomes)
+                if slide.problem:
+                    outcome = GradedSlide(failure(slide.path, card, slide.problem))
+                else:
+                    outcome = next(outcomes)
                 if results:
                     try:
                         results.add(outcome, case)
@@ -71,12 +106,15 @@ def grade_each(config: GradeConfig, listener: Listener = ignore) -> Iterator[Sli
             done += 1
             if done < len(slides):
                 listener(Progress(_STAGE, done, len(slides)))
+        if results and config.cases:
+            results.detach_unlisted(slides, listener)
         if results and (config.reports or config.cases):
             outcomes.close()  # lets a cluster go
             results.write_reports(slides, card, listener)
 
 
 def _listed(config: GradeConfig, listener: Listener) -> tuple[CaseSlide, ...]:
+    """Return the slides to grade: those of the case table, or else the named files and folders."""
     if config.cases:
         table = read_cases(config.cases, next(iter(config.slides), None))
         for notice in table.notices:

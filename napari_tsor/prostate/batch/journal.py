@@ -22,16 +22,16 @@ JOURNAL_FOLDER = ".batch"
 class _JournalRecord(BaseModel):
     format_version: Literal[1, 2] = 2
     name: Any
-    """What it is a record of. Not `str`, which refuses a file name that is not valid Unicode."""
+    """What the record is about. It is not typed `str`, which refuses names in invalid Unicode."""
 
 
 class SlideRecord(_JournalRecord):
-    """Named by the slide's path. The whole result is stored behind it."""
+    """One slide's table rows. Its name is the slide's path, and its result is stored after it."""
 
     key: str
-    """Of the model, the settings and the code."""
+    """Identifies the model, the settings and the code that gave the result."""
     checksum: str | None = None
-    """Of the slide's files. Format 1 has none, so its results are shown but not used again."""
+    """The slide's checksum. Format 1 has none, so its results are shown but not used again."""
     row: dict[str, Any]
     cores: list[dict[str, Any]]
 
@@ -45,12 +45,14 @@ class SlideRecord(_JournalRecord):
 
 
 class TableRecord(_JournalRecord):
+    """The proof that a table was written here, and has not been edited since."""
+
     checksums: list[str]
-    """Of the table before and after its last save, since a kill can leave either."""
+    """The table's checksums before and after its last save, since a kill can leave either."""
 
 
 class ReportRecord(_JournalRecord):
-    """Named by the report's file name, without its extension."""
+    """What one case report was made from. Its name is the file's, without the extension."""
 
     slides: list[Any]
     signature: str
@@ -61,13 +63,13 @@ _SUFFIXES = {SlideRecord: ".slide", TableRecord: ".table", ReportRecord: ".repor
 
 
 class Journal:
-    """A file for each record: a line of JSON, a checksum, and for a slide its result."""
+    """Stores each record in a file: a line of JSON, a checksum and, for a slide, its result."""
 
     def __init__(self, results: Path) -> None:
         self.folder = results / JOURNAL_FOLDER
 
     def all(self, kind: type[Record]) -> Iterator[Record]:
-        """A damaged record is passed over, so that its work is done again."""
+        """Yield the records of one kind. A damaged one is skipped, and its work done again."""
         for file in sorted(self.folder.glob(f"[!.]*{_SUFFIXES[kind]}")):
             with suppress(ValueError, KeyError, TypeError):
                 header, checksum, result = file.read_bytes().split(b"\n", 2)

@@ -16,6 +16,8 @@ _KINDS = (".html", ".pdf")
 
 
 class Reports:
+    """The case reports in one results folder."""
+
     def __init__(self, results: Path, journal: Journal, *, overwrite: bool) -> None:
         self._folder, self._journal, self._overwrite = results / REPORTS_FOLDER, journal, overwrite
         self._records = {record.name: record for record in journal.all(ReportRecord)}
@@ -27,6 +29,7 @@ class Reports:
         card: ModelCard,
         listener: Listener,
     ) -> None:
+        """Write each case's report that is missing or outdated."""
         from napari_tsor.prostate.case_report import write  # its libraries are slow to load
 
         cases = by_case(slides)
@@ -69,7 +72,7 @@ class Reports:
             )
 
     def remove(self, slides: Set[str]) -> None:
-        """The reports on these slides, which would outlast the results that they state."""
+        """Delete the reports on these slides, so that none outlasts the result that it states."""
         for record in [r for r in self._records.values() if not slides.isdisjoint(r.slides)]:
             self._remove(record)
 
@@ -96,7 +99,7 @@ class Reports:
 def _record(
     stem: str, slides: Sequence[CaseSlide], stored: Callable[[Path], SlideRecord]
 ) -> ReportRecord:
-    """Its signature leaves the paths out, so a report outlasts a move of the slides."""
+    """Return a report's record. Its signature has no paths, so it outlasts a move of the slides."""
     facts = []
     for slide in slides:
         graded = stored(slide.path)

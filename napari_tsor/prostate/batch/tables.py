@@ -14,6 +14,8 @@ CASE_COLUMNS = ("case", "site")
 
 
 class ResultTables:
+    """Writes `grades.csv` and `cores.csv`, unless someone has edited them."""
+
     def __init__(self, folder: Path, journal: Journal, *, overwrite: bool) -> None:
         self._folder, self._journal, self._overwrite = folder, journal, overwrite
         self._ours = {record.name: record.checksums for record in journal.all(TableRecord)}
@@ -21,7 +23,7 @@ class ResultTables:
             self._replaceable(name)
 
     def save(self, slides: Sequence[SlideRecord]) -> None:
-        cases = CASE_COLUMNS * any("case" in slide.row for slide in slides)
+        cases = CASE_COLUMNS if any("case" in slide.row for slide in slides) else ()
         cores = (
             core | {column: slide.row.get(column) for column in cases}
             for slide in slides
@@ -38,12 +40,15 @@ class ResultTables:
             write_table(self._folder / name, content)
 
     def _replaceable(self, name: str) -> str:
-        """The checksum of the table that is there, if any."""
+        """Return a table's checksum, or "" if there is none. Refuse if it may not be replaced."""
         if not (file := self._folder / name).exists():
             return ""
-        if (checksum := sha256_of(file)) not in self._ours.get(name, ()) and not self._overwrite:
-            edited = ", and was edited since it was written. Rename it" * (name in self._ours)
+        checksum = sha256_of(file)
+        if self._overwrite or checksum in self._ours.get(name, ()):
+            return checksum
+        if name in self._ours:
             raise TsorError(
-                f"{file} already exists{edited or '. Choose another folder'}, or pass --overwrite."
+                f"{file} already exists, and was edited since it was written. Rename it, or pass "
+                "--overwrite."
             )
-        return checksum
+        raise TsorError(f"{file} already exists. Choose another folder, or pass --overwrite.")

@@ -14,10 +14,14 @@ UNGRADABLE = "Cannot be graded"
 
 
 class FrozenRecord(BaseModel):
+    """The base of stored records, which cannot be changed and refuse unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Grade(FrozenRecord):
+    """A grade group, with its Gleason score where that is known."""
+
     isup: int | None = Field(default=None, ge=0, le=5)
     gleason: str | None = None
     """Such as "3+4". None if the slide is benign, or has only a grade group."""
@@ -30,12 +34,15 @@ class Grade(FrozenRecord):
 
     @staticmethod
     def of(score: Gleason) -> "Grade":
+        """Return the grade that a Gleason score gives."""
         return Grade(isup=score.isup, gleason=str(score) if score.isup else None)
 
     def severity(self) -> tuple[int, bool, str]:
+        """Return a key that sorts grades from benign to worst."""
         return self.isup or 0, "5" in (self.gleason or ""), self.gleason or ""
 
     def agrees_with(self, other: "Grade") -> bool:
+        """Return whether the groups are equal, and the scores too where both have one."""
         scores = {self.gleason, other.gleason} - {None}
         return self.isup == other.isup and len(scores) < 2
 
@@ -50,7 +57,7 @@ class Answer(Grade):
 
     model: str
     key: str
-    """Of the model's weights and the settings."""
+    """Identifies the model's weights and the settings."""
     status: Status
     headline: str = "No grade"
     reason: str = ""
@@ -65,6 +72,7 @@ class Answer(Grade):
 
     @classmethod
     def given(cls, result: SlideResult, key: str = "") -> Self:
+        """Return the answer that a result gives."""
         said, chances = statement(result), result.probabilities
         mapped = said.totals.map_score.isup if said.totals else 0
         cores = (Grade.of(core.gleason) for core in said.cores if core.gleason)
@@ -89,12 +97,12 @@ class Answer(Grade):
 
 
 def key_of(corrections: Corrections) -> str:
-    """Empty where there are none."""
+    """Return a short digest of the corrections, or "" if there are none."""
     if not corrections:
         return ""
     return hashlib.sha256(corrections.model_dump_json().encode()).hexdigest()[:16]
 
 
 def storable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
+    """Return the text as valid Unicode, which a file's name need not be."""
     return text.encode(errors="replace").decode()

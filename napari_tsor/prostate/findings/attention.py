@@ -13,7 +13,10 @@ _SLIVER = 0.1  # a patch with less tissue than this does not set the top of the 
 
 @dataclass(frozen=True)
 class AttentionMap:
-    """Attention is not tumour: a benign slide has a most attended patch too."""
+    """The attention that each patch of a slide received.
+
+    Attention is not tumour: a benign slide has a most attended patch too.
+    """
 
     patch_um: float
     cells: NDArray[np.int32]
@@ -38,19 +41,23 @@ class AttentionMap:
 
     @property
     def colour_limit(self) -> float:
-        """At least twice the average, so that even attention is not stretched into hot spots."""
+        """The top of the colour scale.
+
+        It is at least twice the average, so that even attention is not stretched into hot spots.
+        """
         return float(self.relative[self.tissue_shares >= _SLIVER].max(initial=2.0))
 
     def most_attended(self, count: int) -> list[int]:
+        """Return the indices of the patches with most attention, the highest first."""
         return np.argsort(-self.weights, kind="stable")[:count].tolist()
 
     def corner_um(self, index: int) -> tuple[float, float]:
-        """A patch's top left corner, as (y, x)."""
+        """Return a patch's top left corner, as (y, x)."""
         row, column = self.cells[index].tolist()
         return row * self.patch_um, column * self.patch_um
 
     def patch_at(self, y_um: float, x_um: float) -> int | None:
-        """The patch whose tissue lies under a point."""
+        """Return the index of the patch whose tissue lies under a point, if any."""
         (row, down), (column, across) = (
             divmod(math.floor(along / self.patch_um * MASK_SIDE), MASK_SIDE)
             for along in (y_um, x_um)
@@ -61,9 +68,9 @@ class AttentionMap:
         return None
 
     def render(self, longest_side: int = 4096) -> tuple[NDArray[np.float32], float]:
-        """`relative` on the tissue and NaN elsewhere, and that picture's microns per pixel.
+        """Return a picture of `relative`, and its microns per pixel.
 
-        The picture starts at the slide's top left corner.
+        The picture starts at the slide's top left corner, and is NaN where there is no tissue.
         """
         rows, columns = (self.cells.max(axis=0) + 1).tolist()
         side = MASK_SIDE

@@ -12,7 +12,7 @@ Values = NDArray[np.float64]
 
 _GRID_UM = 70
 _STEP_UM = 3 * _GRID_UM  # between the points of a line
-# In turns, they grow an octagon.
+# Dilating with these two in turn grows an octagon, which is close to a circle.
 _FRONTS = (cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)), np.ones((3, 3), np.uint8))
 _SLANT = 0.35
 _AT_ONCE = 4096
@@ -20,11 +20,14 @@ _AT_ONCE = 4096
 
 @dataclass(frozen=True, eq=False)
 class CentreLine:
+    """A curve along the middle of a piece of tissue."""
+
     points: Values
-    """From tip to tip."""
+    """The curve's points in microns, from one tip to the other."""
 
     @classmethod
     def of(cls, piece: Any) -> Self:
+        """Return the centre line of a shapely polygon."""
         if (middle := _middle(piece)) is not None:
             return cls(middle)._to_tips(piece)
         corners = shapely.get_coordinates(shapely.oriented_envelope(piece))[:3]
@@ -32,11 +35,12 @@ class CentreLine:
 
     @classmethod
     def straight(cls, piece: Any, heading: Values) -> Self:
-        """For a piece that is too short to bend."""
+        """Return a straight line through a piece that is too short to bend."""
         centre = np.array(piece.centroid.coords[0])
         return cls(np.array([centre, centre + heading]))._to_tips(piece)
 
     def _to_tips(self, piece: Any) -> Self:
+        """Return the line, extended or cut back to the piece's two ends."""
         along, aside = self.locate(shapely.get_coordinates(shapely.segmentize(piece, _GRID_UM)))
         # The corner of a slanted end reaches further than the core is long.
         slant = np.minimum(_SLANT * np.abs(aside), np.ptp(along) / 4)
@@ -55,14 +59,17 @@ class CentreLine:
         return float(self.marks[-1])
 
     def place(self, along: Values) -> tuple[Values, Values]:
-        """The points at these distances, and the line's direction there. It runs on straight."""
+        """Return the points at these distances, and the line's direction there.
+
+        Beyond its ends, the line runs on straight.
+        """
         marks = self.marks
         part = np.clip(np.searchsorted(marks, along) - 1, 0, len(marks) - 2)
         heading = (np.diff(self.points, axis=0) / np.diff(marks)[:, None])[part]
         return self.points[part] + heading * (along - marks[part])[:, None], heading
 
     def locate(self, points: Values) -> tuple[Values, Values]:
-        """How far along the line each point lies, and how far to its side."""
+        """Return how far along the line each point lies, and how far to its side."""
         marks = self.marks
         middles = (self.points[1:] + self.points[:-1]) / 2
         squares = np.square(middles).sum(axis=1)
@@ -74,7 +81,10 @@ class CentreLine:
 
 
 def _middle(piece: Any) -> Values | None:
-    """The centres of slices that lie equally far through the tissue from its two ends."""
+    """Return the centres of slices across the piece, or None if it is too short.
+
+    A slice holds the places that lie equally far, through the tissue, from the piece's two ends.
+    """
     corner = np.array(piece.bounds[:2]) - 2 * _GRID_UM
     width, height = ((piece.bounds[2:] - corner) / _GRID_UM + 4).astype(int)
     mask = np.zeros((height, width), np.uint8)
@@ -102,7 +112,10 @@ def _middle(piece: Any) -> Values | None:
 
 
 def _steps_from(start: NDArray[Any], mask: NDArray[np.uint8]) -> Values:
-    """To each pixel of the mask, through it. Importing scipy's search would slow every start."""
+    """Return the distance from `start` to each pixel of the mask, going through the mask.
+
+    SciPy can do this, but importing it would slow every start.
+    """
     reached, rounds = np.zeros_like(mask), np.zeros(mask.shape, np.float32)
     reached[tuple(start)], sizes = 1, [-1, -1]
     while (size := cv2.countNonZero(reached)) != sizes[-2]:

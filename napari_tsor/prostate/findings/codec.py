@@ -48,6 +48,7 @@ class _Stored(BaseModel):
 
 
 def encode(result: SlideResult) -> bytes:
+    """Return a result as bytes."""
     reading, findings = result.reading, result.findings
     facts = {field.name: getattr(result, field.name) for field in fields(SlideGrade)}
     stored = _Stored(
@@ -66,6 +67,7 @@ def encode(result: SlideResult) -> bytes:
 
 
 def decode(data: bytes) -> SlideResult:
+    """Return the result that `encode` stored, or raise `StoredResultError`."""
     try:
         arrays = safetensors.numpy.load(zlib.decompress(data))
         facts = json.loads(arrays["json"].tobytes())

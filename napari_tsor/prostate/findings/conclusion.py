@@ -19,9 +19,20 @@ _STALE = "The excluded regions have changed since grading. Grade the slide again
 
 
 def corrected(result: SlideResult, corrections: Corrections) -> SlideResult:
-    """The result with these corrections in place of any earlier ones. It needs no model.
+    """Return a result with a pathologist's corrections applied. No model is needed.
 
-    New exclusions leave it without a grade until it is graded again: see `needs_regrading`.
+    Parameters
+    ----------
+    result : SlideResult
+        A result of `grade`.
+    corrections : Corrections
+        All corrections to the slide. They replace any that `result` already has.
+
+    Returns
+    -------
+    SlideResult
+        The result with its cores measured again. If the excluded regions have changed, it has no
+        grade until the slide is graded again.
     """
     if (reading := result.reading) is None:
         return result
@@ -44,11 +55,12 @@ def corrected(result: SlideResult, corrections: Corrections) -> SlideResult:
 
 
 def needs_regrading(result: SlideResult, corrections: Corrections) -> bool:
-    """Whether the model saw other tissue than these corrections leave."""
+    """Return whether the corrections exclude other regions than the model was shown."""
     return result.reading is not None and result.reading.excluded != corrections.exclusions
 
 
 def _doubts_about(findings: Findings, isup: int) -> list[str]:
+    """Return the reasons for review that follow from the map and the cores."""
     doubts = []
     if (mapped := findings.totals.map_score.isup) != isup:
         slide, patterns = (grade_name(one).lower() if one else "benign" for one in (isup, mapped))

@@ -28,10 +28,12 @@ _ROW_UM = 500
 
 @dataclass(frozen=True, eq=False)
 class Piece:
+    """One connected piece of tissue: a whole core, or a fragment of one."""
+
     shape: Any
     line: CentreLine
     cells: NDArray[np.intp]
-    """Its positions in the pattern map."""
+    """The positions of its cells in the pattern map."""
 
     @property
     def is_crumb(self) -> bool:
@@ -47,10 +49,12 @@ class Piece:
 
 
 def shape_of(core: Sequence[Piece]) -> Any:
+    """Return a core's pieces as one shapely geometry."""
     return shapely.multipolygons(shapely.get_parts([piece.shape for piece in core]))
 
 
 def tissue_shapes(found: PatternMap, corrections: Corrections) -> list[Any]:
+    """Return the outline of each piece of tissue, after the pathologist's cuts."""
     shapes = found.outlines(_CRACK_UM, _LUMEN_MM2)
     for cut in corrections.cuts:
         blade = shapely.LineString(cut).buffer(1)
@@ -59,7 +63,7 @@ def tissue_shapes(found: PatternMap, corrections: Corrections) -> list[Any]:
 
 
 def specimen_of(shapes: Sequence[Any]) -> Specimen:
-    """Not a needle biopsy if most of the tissue is wider than needles are."""
+    """Return "other" if most of the tissue is wider than needles are, and else "needle"."""
     radius = _NEEDLE_UM / 2
     plain = shapely.simplify(shapes, radius / 10)
     wide = shapely.buffer(shapely.buffer(plain, -radius, quad_segs=2), radius, quad_segs=4)
@@ -69,7 +73,7 @@ def specimen_of(shapes: Sequence[Any]) -> Specimen:
 def find_cores(
     found: PatternMap, shapes: Sequence[Any], corrections: Corrections
 ) -> list[list[Piece]]:
-    """Each core's fragments from end to end. Cores are in reading order."""
+    """Return the cores in reading order, each as its fragments from end to end."""
     pieces = [Piece(shape, CentreLine.of(shape), _cells_in(shape, found)) for shape in shapes]
     cuts = shapely.MultiLineString(corrections.cuts)
     pieces = _with_crumbs_beside([piece for piece in pieces if len(piece.cells)], cuts)
@@ -89,13 +93,13 @@ def find_cores(
 
 
 def nearest(shapes: Sequence[Any], point: Point) -> int | None:
-    """The shape that a correction's point means, if there still is one."""
+    """Return the index of the shape that a correction's point lies on or near, if any."""
     distances = shapely.distance(shapes, shapely.Point(point))
     return int(distances.argmin()) if len(shapes) and distances.min() <= _SNAP_UM else None
 
 
 def linked(count: int, links: Iterable[tuple[int | None, int | None]]) -> list[list[int]]:
-    """The groups that links make of `range(count)`."""
+    """Return the groups into which the links join the numbers below `count`."""
     labels = np.arange(count)
     for first, second in links:
         if first is not None and second is not None:
@@ -111,7 +115,7 @@ def _cells_in(shape: Any, found: PatternMap) -> NDArray[np.intp]:
 
 
 def _with_crumbs_beside(pieces: Sequence[Piece], cuts: Any) -> list[Piece]:
-    """A crumb that lies beside a piece becomes part of it, and adds no length."""
+    """Return the pieces, with each crumb joined to the piece beside it, adding no length."""
     kept = [piece for piece in pieces if not piece.is_crumb]
     tree = shapely.STRtree([piece.shape for piece in kept])
     for crumb in (piece for piece in pieces if piece.is_crumb):
@@ -129,7 +133,10 @@ def _with_crumbs_beside(pieces: Sequence[Piece], cuts: Any) -> list[Piece]:
 
 
 def _breaks(pieces: Sequence[Piece], cuts: Any, hidden: Any) -> list[tuple[int, int]]:
-    """Pairs of pieces that are fragments of one core. Each end takes its nearest partner."""
+    """Return the pairs of pieces that are fragments of one core.
+
+    Each end is paired with the nearest end that faces it.
+    """
     if len(pieces) < 2:
         return []
     shapes = np.array([piece.shape for piece in pieces])
@@ -156,7 +163,7 @@ def _breaks(pieces: Sequence[Piece], cuts: Any, hidden: Any) -> list[tuple[int, 
 
 
 def _facing(first: Piece, second: Piece, gap: float) -> tuple[Values, Values] | None:
-    """The directions of two ends that point at each other."""
+    """Return the directions of two ends that point at each other, if there are such ends."""
     for (tip, ahead), (to, back) in itertools.product(_ends(first, second), _ends(second, first)):
         # From a little inside each, so that the direction holds where the tips overlap.
         across = _unit((to - back * _SNAP_UM) - (tip - ahead * _SNAP_UM))
@@ -178,12 +185,15 @@ def _unit(vector: Values) -> Values:
 
 
 def _tip(line: CentreLine, end: int) -> tuple[Values, Values]:
-    """An end, and the direction in which it points."""
+    """Return one end of a line, and the direction in which it points."""
     return line.points[end], _unit(line.points[end] - line.points[-2 if end else 1])
 
 
 def _end_to_end(pieces: list[Piece]) -> list[Piece]:
-    """The longest piece, with the others put to whichever end is nearer, all running one way."""
+    """Return a core's pieces in order, with their centre lines all running one way.
+
+    It starts from the longest piece, and adds each other one to whichever end is nearer.
+    """
     rest = sorted(pieces, key=lambda piece: piece.line.length)
     chain = [rest.pop()]
     while rest:
@@ -197,12 +207,18 @@ def _end_to_end(pieces: list[Piece]) -> list[Piece]:
             piece = replace(piece, line=CentreLine.straight(piece.shape, heading))
         elif end == side:
             piece = replace(piece, line=CentreLine(piece.line.points[::-1]))
-        chain.insert(len(chain) * side, piece)
+        if side:
+            chain.append(piece)
+        else:
+            chain.insert(0, piece)
     return chain
 
 
 def _in_reading_order(cores: list[list[Piece]]) -> list[list[Piece]]:
-    """Row by row, where a row runs along the longest piece: from the top, or from the left."""
+    """Return the cores sorted row by row, from the top or from the left.
+
+    A row runs in the direction of the longest piece.
+    """
     if not cores:
         return []
     line = max((piece.line for core in cores for piece in core), key=lambda line: line.length)

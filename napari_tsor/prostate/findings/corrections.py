@@ -22,7 +22,7 @@ class _CorrectionPart(BaseModel):
 
 
 class Length(_CorrectionPart):
-    """None leaves that length as measured."""
+    """Lengths that the pathologist gave for the core at a point. None keeps the measured one."""
 
     at: Point
     of_mm: float | None = Field(default=None, gt=0)
@@ -32,18 +32,38 @@ class Length(_CorrectionPart):
 
 
 class Repeat(_CorrectionPart):
+    """A mark that says whether the core at a point is a further section of another core."""
+
     at: Point
     of: Point | None
     """Another section of the same core; None says that this is a core of its own."""
 
 
 class Corrections(_CorrectionPart):
+    """Everything that a pathologist has corrected on one slide.
+
+    Points are (x, y) in microns from the slide's top left corner.
+
+    Parameters
+    ----------
+    specimen : {"needle", "other"}, optional
+        The kind of specimen. By default it is judged from the tissue's shape.
+    merges : tuple of (point, point)
+        Pairs of points on pieces of tissue that belong to one core.
+    cuts : tuple of lines
+        Each line splits the tissue that it crosses, and the fragments that it passes between.
+    lengths : tuple of Length
+        Core and tumour lengths that replace the measured ones.
+    repeats : tuple of Repeat
+        Marks that say which cores are sections of the same core.
+    exclusions : tuple of rings
+        Outlines of regions to leave out, such as artefacts.
+    """
+
     format_version: Literal[1] = 1
     specimen: Specimen | None = None
-    """Judged from the tissue's shape unless it is given."""
     merges: tuple[tuple[Point, Point], ...] = ()
     cuts: tuple[Line, ...] = ()
-    """Each parts the tissue that it crosses, and the fragments that it passes between."""
     lengths: tuple[Length, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     exclusions: tuple[Ring, ...] = ()
@@ -52,12 +72,12 @@ class Corrections(_CorrectionPart):
         return bool(self.describe())
 
     def adding(self, **more: Any) -> Self:
-        """With one more of each, as in `adding(cuts=line)`."""
+        """Return a copy with one more correction of each kind, as in `adding(cuts=line)`."""
         longer = {name: (*getattr(self, name), one) for name, one in more.items()}
         return self.model_validate(dict(self) | longer)
 
     def cutting(self, line: Line) -> Self:
-        """With one more cut, which undoes the merges across it."""
+        """Return a copy with one more cut, and without the merges that it crosses."""
         blade = shapely.LineString(line)
         merges = tuple(
             pair for pair in self.merges if not blade.intersects(shapely.LineString(pair))
@@ -65,7 +85,7 @@ class Corrections(_CorrectionPart):
         return self.model_copy(update={"merges": merges}).adding(cuts=line)
 
     def describe(self) -> str:
-        """Such as "1 merge, 2 excluded regions"; empty if there are none."""
+        """Return a summary such as "1 merge, 2 excluded regions", or "" if there are none."""
         counts = {
             "merge": len(self.merges),
             "split": len(self.cuts),
@@ -73,11 +93,16 @@ class Corrections(_CorrectionPart):
             "section mark": len(self.repeats),
             "excluded region": len(self.exclusions),
         }
-        parts = [f"{count} {name}{'s' * (count > 1)}" for name, count in counts.items() if count]
-        return ", ".join(parts + ["specimen type"] * (self.specimen is not None))
+        parts = []
+        for name, count in counts.items():
+            if count:
+                parts.append(f"1 {name}" if count == 1 else f"{count} {name}s")
+        if self.specimen is not None:
+            parts.append("specimen type")
+        return ", ".join(parts)
 
 
 def area_of(*rings: Ring) -> Any:
-    """What the rings enclose. One drawn by hand often crosses itself."""
+    """Return the area that the rings enclose, even if one drawn by hand crosses itself."""
     valid = shapely.make_valid([shapely.Polygon(ring) for ring in rings])
     return shapely.union_all(shapely.buffer(valid, 0))

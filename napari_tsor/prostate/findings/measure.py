@@ -28,8 +28,8 @@ from napari_tsor.prostate.gleason import PATTERNS
 _SLICE_UM = 10
 _FRONT_UM = 300  # a slanted edge of tumour is measured at its middle, within this distance
 _OFF_LINE_UM = 900
-_BRANCHED = 0.1  # of a core's tissue lying that far from its centre line
-_WIDEST_UM, _LONGEST_UM = 1350, 26_000  # that a needle cuts
+_BRANCHED = 0.1  # the share of a core's tissue beyond _OFF_LINE_UM that makes it tangled
+_WIDEST_UM, _LONGEST_UM = 1350, 26_000  # the most that a needle cuts
 _HAIRPIN_STEPS = 10
 _SAME_CORE = 0.05
 _WORTH_A_LOOK = 0.3
@@ -37,6 +37,7 @@ _MOST_UNCOUNTED = 10
 
 
 def without_exclusions(found: PatternMap, corrections: Corrections) -> PatternMap:
+    """Return the map without the cells in excluded regions."""
     if not corrections.exclusions:
         return found
     return found.only(~shapely.contains_xy(area_of(*corrections.exclusions), found.centres))
@@ -45,6 +46,7 @@ def without_exclusions(found: PatternMap, corrections: Corrections) -> PatternMa
 def measure(
     found: PatternMap, corrections: Corrections, specimen: Specimen | None = None
 ) -> Findings:
+    """Find and measure a slide's cores and foci, with the corrections applied."""
     found = without_exclusions(found, corrections)
     shapes = tissue_shapes(found, corrections)
     specimen = corrections.specimen or specimen or specimen_of(shapes)
@@ -110,14 +112,14 @@ def _measured(number: int, pieces: Sequence[Piece], found: PatternMap) -> Core:
 
 
 def _looks_double(piece: Piece) -> bool:
-    """Like two cores that touch along their sides, end to end, or in a V."""
+    """Return whether a piece looks like two cores that touch: side by side, in line or in a V."""
     length, steps = piece.line.length, np.diff(piece.line.points, axis=0)
     turns_back = ((steps[_HAIRPIN_STEPS:] * steps[:-_HAIRPIN_STEPS]).sum(axis=1) < 0).any()
     return bool(piece.shape.area > _WIDEST_UM * length or length > _LONGEST_UM or turns_back)
 
 
 def _tumour_slices(piece: Piece, along: NDArray[Any], found: PatternMap) -> NDArray[np.bool_]:
-    """Whether each thin slice across the piece has tumour, however little of its width."""
+    """Return whether each thin slice across the piece has tumour, however narrow."""
     count = max(1, round(piece.line.length / _SLICE_UM))
     slices = np.clip(along / _SLICE_UM, 0, count - 1).astype(int)
     amounts = found.areas_mm2[piece.cells]
@@ -132,6 +134,7 @@ def _tumour_slices(piece: Piece, along: NDArray[Any], found: PatternMap) -> NDAr
 
 
 def _is_meant(core: Core, length: Length) -> bool:
+    """Return whether a core is still the one whose length was corrected."""
     return length.of_mm is None or abs(core.measured_mm / length.of_mm - 1) <= _SAME_CORE
 
 
@@ -153,6 +156,7 @@ def _points(points: Any) -> tuple[Point, ...]:
 
 
 def _foci(found: PatternMap, owners: NDArray[Any]) -> tuple[Focus, ...]:
+    """Return the counted foci, the worst first, and then the faint spots that are worth a look."""
     p_tumour = found.p_tumour
 
     def focus(cells: NDArray[np.intp], pattern: int) -> Focus:

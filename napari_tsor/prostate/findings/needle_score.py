@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from napari_tsor.prostate.gleason import BENIGN, GRADES, PATTERNS, Gleason
 
 IGNORED_BELOW = 0.05
-"""Of the tumour: a lower pattern than the commonest is left out under this share."""
+"""The share of the tumour below which a pattern lower than the commonest is left out."""
 
 PLAUSIBLE = 0.9
 
 
 def needle_score(amounts: Sequence[float]) -> Gleason:
-    """From the amounts of patterns 3, 4 and 5: the commonest plus the highest of the rest."""
+    """Return the Gleason score for these amounts of patterns 3, 4 and 5.
+
+    It is the commonest pattern plus the highest of the rest.
+    """
     present = {p: amount for p, amount in zip(PATTERNS[1:], amounts, strict=True) if amount > 0}
     if not present:
         return BENIGN
@@ -25,7 +28,7 @@ def needle_score(amounts: Sequence[float]) -> Gleason:
 
 
 def plausible_grades(probabilities: Sequence[float], isup: int) -> tuple[int, int]:
-    """The ends of the shortest run of grades that has `isup` and 90% of the probability."""
+    """Return the ends of the shortest run of grades with `isup` and 90% of the probability."""
     runs = [
         (high - low, -sum(probabilities[low : high + 1]), low, high)
         for low in GRADES[: isup + 1]

@@ -14,21 +14,21 @@ from napari_tsor.prostate.gleason import PATTERNS
 from napari_tsor.slides.source import PixelSize
 
 DOTS = 8
-"""Along a cell's side, in its tissue mask."""
+"""The number of tissue-mask pixels along a cell's side."""
 
 COLOURS = {0: (86, 180, 233), 3: (240, 228, 66), 4: (213, 94, 0), 5: (25, 20, 70)}
-"""Blue against yellow, then darker with each pattern: no pair rests on red against green."""
+"""Each pattern's colour. They darken with the pattern, and none relies on red against green."""
 
 MAP_OPACITY = 0.5
 GLASS, BENIGN_TISSUE = 0, 1
-"""In a rendered map, whose other values are the patterns 3 to 5."""
+"""Two values of a rendered map. Its other values are the patterns 3 to 5."""
 
 Bytes = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
 class PatternMap:
-    """Only cells with tissue are kept, so its size follows the tissue and not the glass."""
+    """The pattern of each cell of tissue. Glass has no cells, so it takes no memory."""
 
     cell_um: float
     cells: NDArray[np.int32]
@@ -38,7 +38,7 @@ class PatternMap:
     probabilities: Bytes
     """(cells, 4): of benign, 3, 4 and 5, out of 255."""
     patterns: Bytes
-    """0, 3, 4 or 5. What is too small to count has been taken out."""
+    """Each cell's pattern: 0, 3, 4 or 5. Areas too small to count have been removed."""
     texture: Bytes
     """(cells, 2, 2): the stain's density, by which sections of one core are recognised."""
 
@@ -52,7 +52,7 @@ class PatternMap:
 
     @cached_property
     def centres(self) -> NDArray[np.float64]:
-        """Of each cell's tissue."""
+        """The centre of each cell's tissue, as (x, y) in microns."""
         steps = (np.arange(DOTS) + 0.5) / DOTS
         across, down = self.dots.sum(axis=1), np.bitwise_count(self.masks)
         within = np.column_stack([across @ steps, down @ steps]) / down.sum(axis=1)[:, None]
@@ -60,7 +60,7 @@ class PatternMap:
 
     @property
     def patterns_mm2(self) -> tuple[float, float, float]:
-        """Of 3, 4 and 5."""
+        """The areas of patterns 3, 4 and 5."""
         three, four, five = np.bincount(self.patterns, self.areas_mm2, 6)[3:].tolist()
         return three, four, five
 
@@ -69,11 +69,12 @@ class PatternMap:
         return 1 - self.probabilities[:, 0] / 255
 
     def only(self, kept: NDArray[Any]) -> Self:
+        """Return a map of only the chosen cells."""
         arrays = {part.name: getattr(self, part.name)[kept] for part in fields(self)[1:]}
         return replace(self, **arrays)
 
     def render(self, longest_side: int = 4096) -> tuple[Bytes, float]:
-        """The map from the slide's top left corner on, and its microns per pixel."""
+        """Return a picture of the map from the slide's corner on, and its microns per pixel."""
         shape, side = self.cells.max(axis=0, initial=0) + 1, DOTS
         while side > 1 and side * shape.max() > longest_side:
             side //= 2
@@ -81,13 +82,13 @@ class PatternMap:
         return paint(self.cells, values), self.cell_um / side
 
     def polygons(self, size: PixelSize) -> Iterator[tuple[int, Any]]:
-        """Each region of one pattern, as a shapely polygon in level-0 pixels."""
+        """Yield each region's pattern, with its outline as a polygon in level-0 pixels."""
         for pattern in PATTERNS:
             for outline in self.only(self.patterns == pattern).outlines():
                 yield pattern, in_pixels(outline, size)
 
     def outlines(self, closing_um: float = 0, smallest_hole_mm2: float = 0) -> list[Any]:
-        """The polygons around this tissue, with gaps narrower than `closing_um` bridged."""
+        """Return the polygons around the tissue, with gaps under `closing_um` bridged."""
         side = DOTS // 2
         step, found = self.cell_um / side, []
         reach = round(closing_um / step / 2)
@@ -110,12 +111,12 @@ class PatternMap:
 
 
 def in_pixels(shape: Any, size: PixelSize) -> Any:
-    """A shapely geometry in microns, in level-0 pixels."""
+    """Convert a shapely geometry from microns to level-0 pixels."""
     return shapely.transform(shape, lambda points: points / (size.x, size.y))
 
 
 def paint(cells: NDArray[Any], blocks: Bytes) -> Bytes:
-    """One picture of the square blocks, each in its cell."""
+    """Return one picture of the square blocks, each placed in its cell."""
     (rows, columns), side = cells.max(axis=0, initial=0) + 1, blocks.shape[1]
     picture = np.zeros((rows, side, columns, side), np.uint8)
     picture[cells[:, 0], :, cells[:, 1]] = blocks
@@ -123,7 +124,7 @@ def paint(cells: NDArray[Any], blocks: Bytes) -> Bytes:
 
 
 def touching(cells: NDArray[Any], gap: int = 0) -> list[NDArray[np.intp]]:
-    """The positions in each group of cells that touch, or have at most `gap` cells between."""
+    """Return the positions in each group of cells that have at most `gap` cells between them."""
     if not len(cells):
         return []
     local = cells - cells.min(axis=0)
@@ -133,6 +134,7 @@ def touching(cells: NDArray[Any], gap: int = 0) -> list[NDArray[np.intp]]:
 
 
 def grouped(labels: NDArray[Any]) -> list[NDArray[np.intp]]:
+    """Return the positions of each distinct label, in the labels' order."""
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 

@@ -14,7 +14,7 @@ Status = Literal["graded", "review", "refused", "failed"]
 
 @dataclass(frozen=True)
 class SlideGrade:
-    """A result without its maps. `isup` and `probabilities` are None for `refused` and `failed`."""
+    """The part of a `SlideResult` that needs no arrays. Its fields are described there."""
 
     slide: str
     path: Path
@@ -22,14 +22,11 @@ class SlideGrade:
     reason: str
     model: str
     notes: tuple[str, ...] = ()
-    """Caveats that belong beside the result, whatever its status."""
     isup: int | None = None
     probabilities: tuple[float, ...] | None = None
-    """Of ISUP 0 to 5."""
     pixel_size: PixelSize | None = None
     tissue_mm2: float | None = None
     distance: float | None = None
-    """From the model's training tissue, where 1 is usual for its held-out slides."""
     synthetic: bool = False
     fingerprint: str | None = None
     runtime: str | None = None
@@ -41,12 +38,53 @@ class SlideGrade:
 
 @dataclass(frozen=True)
 class SlideResult(SlideGrade):
+    """The result of grading one slide.
+
+    Attributes
+    ----------
+    slide : str
+        The file's name without its extension.
+    path : Path
+        The slide's file.
+    status : {"graded", "review", "refused", "failed"}
+        Whether there is a grade, and whether it can be trusted.
+    reason : str
+        Why the status is not "graded".
+    model : str
+        The model's name.
+    notes : tuple of str
+        Caveats that belong beside the result, whatever its status.
+    isup : int or None
+        The grade, from 0 to 5. It is None for "refused" and "failed".
+    probabilities : tuple of float or None
+        The probabilities of ISUP 0 to 5.
+    p_cancer : float or None
+        The probability of any cancer.
+    pixel_size : PixelSize or None
+        The microns per pixel that were used.
+    tissue_mm2 : float or None
+        The area of tissue that was found.
+    distance : float or None
+        How unlike the model's training tissue this is. 1 is usual for its held-out slides.
+    synthetic : bool
+        Whether the slide or the model's training data is generated.
+    fingerprint : str or None
+        Identifies the slide by its content.
+    checksum : str or None
+        Changes with any change to the slide's files.
+    runtime : str or None
+        The device and precision that were used.
+    attention : AttentionMap or None
+        Where the model looked. It is None without a grade.
+    findings : Findings or None
+        The pattern map, cores and foci. A specimen that is no needle biopsy has them too.
+    reading : ModelOutput or None
+        The model's own output, before any correction.
+    """
+
     checksum: str | None = field(default=None, repr=False, compare=False)
-    """Of the slide's files as they were graded. It is the key of a stored result, not a part."""
     attention: AttentionMap | None = field(default=None, repr=False, compare=False)
-    """None without a grade."""
     findings: Findings | None = field(default=None, repr=False, compare=False)
-    """With every grade, and for a specimen that is refused for not being a needle biopsy."""
     reading: ModelOutput | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -58,6 +96,7 @@ class SlideResult(SlideGrade):
 
     @property
     def headline(self) -> str:
+        """The grade in words, or both readings if the map contradicts it."""
         if self.isup is None:
             return "No grade"
         if self.findings is None or not self.is_contradicted:
@@ -68,7 +107,9 @@ class SlideResult(SlideGrade):
 
 
 def percent(probability: float) -> str:
-    """Never "0%" or "100%": no model is certain."""
-    return (
-        "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else f"{probability:.0%}"
-    )
+    """Format a probability, never as "0%" or "100%", since no model is certain."""
+    if probability < 0.005:
+        return "<1%"
+    if probability >= 0.995:
+        return ">99%"
+    return f"{probability:.0%}"

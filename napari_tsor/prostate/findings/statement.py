@@ -28,8 +28,10 @@ class Ruling:
 
 @dataclass(frozen=True)
 class CoreStatement:
+    """What may be printed for one core."""
+
     core: Core
-    """Without the tumour and patterns that a reviewer has overruled."""
+    """The core, without any tumour or patterns that a reviewer has overruled."""
     gleason: Gleason | None
     """None where no score may be given; 0+0 for a benign core."""
     isup: int | None
@@ -38,12 +40,12 @@ class CoreStatement:
 
     @property
     def is_tumour_known(self) -> bool:
-        """False where the map's lack of tumour is not borne out by the reviewer."""
+        """Whether the tumour length is known: not if a reviewer saw tumour that the map lacks."""
         return self.ruling is None or self.isup == 0 or self.core.tumour_mm > 0
 
     @property
     def cells(self) -> tuple[str, ...]:
-        """Under `CORE_HEADINGS`."""
+        """The core's row of a table, with a text for each of `CORE_HEADINGS`."""
         core, score = self.core, self.gleason
         no_score = _NOTHING if self.ruling else "review"
         grade = (str(score or no_score), str(self.isup or _NOTHING))
@@ -60,24 +62,29 @@ class CoreStatement:
     @property
     def remark(self) -> str:
         core = self.core
-        remarks = {
-            f"Repeated section of core {core.repeat_of}; not added up.": core.repeat_of,
-            f"Discontinuous, over {core.tumour_span_mm:.1f} mm.": core.discontinuous,
-            f"In {len(core.centre_lines)} fragments.": len(core.centre_lines) > 1,
-            "Length corrected by hand.": core.corrected,
-        }
+        remarks = []
+        if core.repeat_of:
+            remarks.append(f"Repeated section of core {core.repeat_of}; not added up.")
+        if core.discontinuous:
+            remarks.append(f"Discontinuous, over {core.tumour_span_mm:.1f} mm.")
+        if len(core.centre_lines) > 1:
+            remarks.append(f"In {len(core.centre_lines)} fragments.")
+        if core.corrected:
+            remarks.append("Length corrected by hand.")
         if self.ruling:
-            remarks[f"Decision on the slide: {self.ruling.text}."] = True
-        return " ".join(text for text, applies in remarks.items() if applies)
+            remarks.append(f"Decision on the slide: {self.ruling.text}.")
+        return " ".join(remarks)
 
 
 @dataclass(frozen=True)
 class Statement:
+    """What may be printed for one slide."""
+
     headline: str
     isup: int | None = None
-    """None without a grade, and where the map contradicts it."""
+    """The grade. It is None if there is none, or if the map contradicts it."""
     gleason: Gleason | None = None
-    """Of all cores together. It always belongs to `isup`."""
+    """The score of all cores together. It always agrees with `isup`."""
     plausible: tuple[int, int] | None = None
     """The lowest and the highest plausible grade."""
     cores: tuple[CoreStatement, ...] = ()
@@ -87,7 +94,7 @@ class Statement:
     ruling: Ruling | None = None
     """The decision that has taken the place of the model's score."""
     has_patterns: bool = True
-    """False where that decision contradicts the pattern map."""
+    """Whether the map's patterns may be shown: not if the decision contradicts them."""
 
     @property
     def score_text(self) -> str:
@@ -106,7 +113,23 @@ class Statement:
 
 
 def statement(result: SlideResult, ruling: Ruling | None = None) -> Statement:
-    """Return what may be printed: the reviewers' decision, if it is not the model's own score."""
+    """Return the grade, scores and measurements that may be printed for a slide.
+
+    Scores are withheld where the pattern map contradicts the slide's grade.
+
+    Parameters
+    ----------
+    result : SlideResult
+        A result of `grade` or `corrected`.
+    ruling : Ruling, optional
+        The reviewers' decision. It takes the place of the model's score if the two differ.
+
+    Returns
+    -------
+    Statement
+        The slide's `headline`, `isup`, `gleason` and `totals`, and an entry in `cores` for each
+        core.
+    """
     said = _by_model(result)
     if ruling is None or _is_confirmed(said, ruling):
         return said
@@ -136,7 +159,10 @@ def _is_confirmed(said: Statement, ruling: Ruling) -> bool:
 
 
 def _ruled_core(core: Core, ruling: Ruling, *, fits: bool, is_alone: bool) -> CoreStatement:
-    """A slide's grade is a core's only where no other core can hold the tumour."""
+    """Return a core's statement under a ruling.
+
+    The slide's grade becomes the core's only where no other core can hold the tumour.
+    """
     if not fits:
         core = replace(core, patterns_mm2=(0, 0, 0))
     if not ruling.isup:
@@ -149,7 +175,7 @@ def _ruled_core(core: Core, ruling: Ruling, *, fits: bool, is_alone: bool) -> Co
 
 
 def _by_model(result: SlideResult) -> Statement:
-    """Scores are withheld, for the slide and all its cores, where map and grade disagree."""
+    """Return the model's own statement, with no scores if its map and grade disagree."""
     findings, isup = result.findings, result.isup
     if isup is None or result.probabilities is None:
         return Statement(result.headline)
@@ -171,7 +197,7 @@ def _by_model(result: SlideResult) -> Statement:
 
 
 def describe_region(result: SlideResult) -> str:
-    """What may be said of a region that was graded alone."""
+    """Return a sentence or two on a region that was graded alone."""
     said = statement(result)
     if result.p_cancer is None:
         return f"The region has no grade. {result.reason}"
@@ -190,7 +216,7 @@ def _score(amounts: Amounts) -> Gleason | None:
 
 def _extent(findings: Findings, agreed: bool) -> str:
     totals = findings.totals
-    cores = f"{totals.cores} core{'s' * (totals.cores != 1)}"
+    cores = "1 core" if totals.cores == 1 else f"{totals.cores} cores"
     if not totals.positive_cores:
         text = f"{cores}, {totals.length_mm:.1f} mm, without mapped tumour."
         if spots := sum(not focus.counted for focus in findings.foci):
@@ -211,8 +237,12 @@ def _extent(findings: Findings, agreed: bool) -> str:
 
 
 def _millimetres(length: float) -> str:
-    return _NOTHING if not length else "<0.1 mm" if length < 0.05 else f"{length:.1f} mm"
+    if not length:
+        return _NOTHING
+    return "<0.1 mm" if length < 0.05 else f"{length:.1f} mm"
 
 
 def _share(share: float | None) -> str:
-    return _NOTHING if share is None else "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    if share is None:
+        return _NOTHING
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

@@ -17,51 +17,55 @@ _GAP_MM = 0.2  # less benign tissue than this between foci does not make a tumou
 
 @dataclass(frozen=True)
 class ModelOutput:
-    """All that the model said, from which the rest follows without it."""
+    """Everything that the model said about a slide. The findings follow from it alone."""
 
     probabilities: tuple[float, ...]
     doubts: tuple[str, ...]
     attention: AttentionMap
     pattern_map: PatternMap
     excluded: tuple[Ring, ...] = ()
-    """What the model was not shown."""
+    """The regions that the model was not shown."""
     specimen: Specimen | None = None
-    """As given for the whole run."""
+    """The kind of specimen, if it was given for the whole run."""
 
 
 @dataclass(frozen=True)
 class Amounts:
+    """The lengths and areas of one core, or of several."""
+
     length_mm: float
     tumour_mm: float
-    """Without the benign tissue between foci."""
+    """The tumour's length, without the benign tissue between foci."""
     patterns_mm2: tuple[float, float, float]
-    """Of 3, 4 and 5."""
+    """The areas of patterns 3, 4 and 5."""
 
     @property
     def tumour_share(self) -> float:
         return self.tumour_mm / self.length_mm if self.length_mm else 0.0
 
     def pattern_share(self, pattern: int) -> float | None:
-        """Of the tumour's area; None without tumour."""
+        """Return a pattern's share of the tumour's area, or None if there is no tumour."""
         tumour = sum(self.patterns_mm2)
         return self.patterns_mm2[PATTERNS.index(pattern) - 1] / tumour if tumour else None
 
     @property
     def map_score(self) -> Gleason:
-        """By the map alone. Print the statement's score, which heeds the slide's grade too."""
+        """The score by the map alone. Print the one from `statement`, which heeds the grade too."""
         return needle_score(self.patterns_mm2)
 
 
 @dataclass(frozen=True)
 class Core(Amounts):
+    """One needle core, with its measurements."""
+
     number: int
     anchor: Point
-    """On its tissue: how a correction names this core."""
+    """A point on its tissue, by which a correction names this core."""
     outlines: tuple[tuple[Point, ...], ...]
     centre_lines: tuple[tuple[Point, ...], ...]
-    """One for each fragment, from end to end."""
+    """The centre line of each fragment, from one end of the core to the other."""
     tumour_span_mm: float
-    """From the first focus to the last, with the benign tissue between."""
+    """The length from the first focus to the last, with the benign tissue between."""
     measured_mm: float
     """Its length before any correction."""
     repeat_of: int | None = None
@@ -82,7 +86,7 @@ class Core(Amounts):
 
 @dataclass(frozen=True)
 class Totals(Amounts):
-    """Repeated sections of a core count once."""
+    """The sums over a slide's cores. Repeated sections of a core count once."""
 
     cores: int
     positive_cores: int
@@ -90,6 +94,8 @@ class Totals(Amounts):
 
 @dataclass(frozen=True)
 class Focus:
+    """One connected area of tumour, or a spot that may be tumour."""
+
     pattern: int
     area_mm2: float
     p_tumour: float
@@ -104,12 +110,14 @@ class Focus:
 
 @dataclass(frozen=True)
 class Findings:
+    """A slide's pattern map, with the cores and foci that were found on it."""
+
     pattern_map: PatternMap
     specimen: Specimen
     cores: tuple[Core, ...]
-    """Empty unless it is a needle biopsy."""
+    """The cores. There are none unless the specimen is a needle biopsy."""
     foci: tuple[Focus, ...]
-    """The worst first."""
+    """The foci, the worst first."""
     corrections: Corrections
     lapsed_lengths: int = 0
     """How many corrected lengths are of a core that has since been merged, split or excluded."""

@@ -19,7 +19,7 @@ _LINE = 20
 
 
 def heatmap_colours() -> Rgb:
-    """256 shades from blue through yellow to red. Purple would pass for haematoxylin."""
+    """Return 256 shades from blue through yellow to red. Purple would pass for haematoxylin."""
     stops = np.array([(0, 110, 200), (90, 200, 220), (255, 240, 90), (255, 140, 0), (200, 10, 0)])
     shades = np.linspace(0, len(stops) - 1, 256)
     channels = [np.interp(shades, range(len(stops)), channel) for channel in stops.T]
@@ -27,6 +27,7 @@ def heatmap_colours() -> Rgb:
 
 
 def draw_heatmap(result: SlideResult) -> Image.Image:
+    """Return the heatmap over its slide, below a caption and a colour bar."""
     overlay = heatmap_overlay(result)
     caption = _caption(result, max(_CAPTION_WIDTH, overlay.shape[1]))
     picture = Image.new("RGB", (caption.width, caption.height + overlay.shape[0]), "white")
@@ -36,6 +37,7 @@ def draw_heatmap(result: SlideResult) -> Image.Image:
 
 
 def heatmap_overlay(result: SlideResult) -> Rgb:
+    """Return a picture of the slide with its attention blended in."""
     assert result.attention is not None
     assert result.pixel_size is not None
     values, mpp = result.attention.render(_LONGEST_SIDE)

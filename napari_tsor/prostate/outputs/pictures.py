@@ -19,7 +19,7 @@ from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import Rgb
 
 INK, PAPER = 6, 7
-"""In an annotated map: the cores' numbers and the excluded regions, and the ground of a number."""
+"""Two more values of an annotated map: black for badges and outlines, and white for digits."""
 
 KEY_PATCH_UM = 500
 _BENIGN_STRENGTH = 0.7  # fainter, so that tumour stands out
@@ -28,7 +28,7 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def palette() -> Bytes:
-    """The RGBA of each value of an annotated map."""
+    """Return the RGBA colour of each value of an annotated map."""
     colours = np.zeros((PAPER + 1, 4), np.uint8)
     for pattern, colour in COLOURS.items():
         colours[pattern or BENIGN_TISSUE] = (*colour, 255 if pattern else 255 * _BENIGN_STRENGTH)
@@ -37,16 +37,17 @@ def palette() -> Bytes:
 
 
 def colour_on_tissue(pattern: int) -> tuple[int, ...]:
-    """For a legend: as the map looks over an H&E section, and not as it is alone."""
+    """Return a pattern's colour as it looks over an H&E section, for a legend."""
     *tint, strength = palette()[pattern or BENIGN_TISSUE].tolist()
     share = MAP_OPACITY * strength / 255
     return tuple(round(share * a + (1 - share) * b) for a, b in zip(tint, _EOSIN, strict=True))
 
 
 def annotated_map(findings: Findings, longest_side: int = 4096) -> tuple[Bytes, float, int]:
-    """The rendered map with the cores' numbers and the excluded regions.
+    """Render the map with the cores' numbers and the excluded regions.
 
-    Also its microns per pixel, and by how many pixels it starts before the slide's corner.
+    Returns the picture, its microns per pixel, and by how many pixels it starts before the slide's
+    corner.
     """
     picture, mpp = findings.pattern_map.render(longest_side)
     radius = max(7, round(max(picture.shape) / 55))
@@ -73,7 +74,7 @@ def annotated_map(findings: Findings, longest_side: int = 4096) -> tuple[Bytes, 
 
 
 def overview(result: SlideResult, longest_side: int = 1400, *, with_map: bool = True) -> Rgb:
-    """The tissue under its map and numbers. It needs `result.findings`."""
+    """Return a picture of the tissue under its map and numbers. The result needs findings."""
     assert result.findings is not None
     assert result.pixel_size is not None
     labels, mpp, margin = annotated_map(result.findings, 2 * longest_side)
@@ -94,7 +95,7 @@ def overview(result: SlideResult, longest_side: int = 1400, *, with_map: bool = 
             (left - margin) * x, (top - margin) * y, (x / shrink, y / shrink), size
         )
     colours = palette().astype(np.float32)
-    colours[:INK, 3] *= MAP_OPACITY * with_map
+    colours[:INK, 3] *= MAP_OPACITY if with_map else 0
     colours[:, :3] *= colours[:, 3:] / 255
     layer = colours.astype(np.uint8)[labels]
     layer = cv2.resize(layer, size, interpolation=cv2.INTER_AREA)
@@ -104,7 +105,7 @@ def overview(result: SlideResult, longest_side: int = 1400, *, with_map: bool = 
 def key_patches(
     result: SlideResult, count: int = 4, side: int = 384, *, with_patterns: bool = True
 ) -> list[tuple[str, Rgb]]:
-    """The worst foci as bare tissue, `KEY_PATCH_UM` wide, each with its caption."""
+    """Return a caption and a picture, `KEY_PATCH_UM` wide, for each of the worst foci."""
     if result.findings is None:
         return []
     foci = _varied(result.findings.foci, count)
@@ -115,7 +116,7 @@ def key_patches(
 
 
 def squares(result: SlideResult, corners: Iterable[Any], side_um: float, side: int) -> list[Rgb]:
-    """Pictures of the slide, from their top left corners."""
+    """Return a square picture of the slide from each top left corner, given in microns."""
     size = result.pixel_size
     assert size is not None
     step = (side_um / side / size.x, side_um / side / size.y)
@@ -124,13 +125,14 @@ def squares(result: SlideResult, corners: Iterable[Any], side_um: float, side: i
 
 
 def _varied(foci: tuple[Focus, ...], count: int) -> list[Focus]:
-    """The worst, but the largest of each pattern before a second of any."""
+    """Return the worst foci, taking the largest of each pattern before a second of any."""
     largest = {focus.pattern: focus for focus in reversed(foci) if focus.counted}
     chosen = sorted(foci, key=lambda focus: focus not in largest.values())[:count]
     return [focus for focus in foci if focus in chosen]
 
 
 def describe_focus(focus: Focus, *, with_pattern: bool = True) -> str:
+    """Return a caption such as "Pattern 4, 0.52 mm², core 1"."""
     what = pattern_name(focus.pattern) if focus.counted else "Suspicious, not counted"
     if not with_pattern:
         what = "Marked by the model"

@@ -30,6 +30,7 @@ Cells = dict[str, object]
 
 
 def row(result: SlideResult) -> Cells:
+    """Return a slide's row of `grades.csv`."""
     numbers = {
         "p_cancer": result.p_cancer,
         **{f"p_isup{grade}": p for grade, p in enumerate(result.probabilities or ())},
@@ -50,6 +51,7 @@ def row(result: SlideResult) -> Cells:
 
 
 def core_rows(result: SlideResult, ruling: Ruling | None = None) -> list[Cells]:
+    """Return a slide's rows of `cores.csv`, following the reviewers' ruling if there is one."""
     return [
         {
             **_about(result),

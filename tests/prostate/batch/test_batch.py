@@ -26,6 +26,7 @@ from napari_tsor.prostate.inference import many_slides
 from napari_tsor.prostate.model_card import read_card
 from napari_tsor.prostate.outputs.geojson import geojson
 from napari_tsor.prostate.outputs.tables import core_rows, row
+from napari_tsor.prostate.review.exposure import Exposures
 from napari_tsor.prostate.review.worklist import Grading, Worklist
 from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.source import PixelSize
@@ -189,12 +190,34 @@ def test_redoing_one_slide_keeps_every_other_result_and_the_users_files(archive,
         archive.run(**rescanned)
     assert archive.run(**rescanned, overwrite=True) == ["b/t.tiff"]
     assert archive.rows()[:2] == rows[:2]
-    assert (archive.rows()[2]["gleason"], archive.rows()[2]["case"]) == ("5+5", "C")
+    assert (archive.rows()[2]["gleason"], archive.rows()[2]["case"]) == ("5+5", "")
     assert len(others) == 4
     assert others.items() <= archive.outputs().items()
     assert archive.written()["annotations/t.geojson"] == b"mine"
     assert sorted(file.stem for file in archive.out.glob("reports/*.pdf")) == ["A", "B"]
     assert archive.run(**rescanned) == []
+
+
+def test_a_case_follows_its_table_and_its_slides_content(archive):
+    def cases(*rows, **changes):
+        (table := archive.slides / "cases.csv").write_text(
+            "\n".join(["slide,case", *rows]), "utf-8"
+        )
+        archive.run(**changes or {"cases": table}, overwrite=True)
+        return [(one["slide"], one["case"]) for one in archive.rows()]
+
+    assert cases("b/t,S-99") == [("t", "S-99")]
+    assert cases(slides=[archive.slides / "b/t.tiff"], mpp=0.5) == [("t", "S-99")]
+    assert cases("a/s [é],S-99") == [("t", ""), ("s [é]", "S-99")]
+
+
+@pytest.mark.parametrize("is_on_screen", [False, True])
+def test_a_grade_printed_on_the_screen_counts_as_seen(archive, monkeypatch, is_on_screen):
+    monkeypatch.setattr("napari_tsor.cli.commands._is_on_screen", lambda: is_on_screen)
+    slide = archive.slides / "b/t.tiff"
+    words = ["grade", slide, "--model", MODEL, "--out", archive.out]
+    assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+    assert Exposures().has_seen(fingerprint(slide), "Anyone") == is_on_screen
 
 
 def test_a_change_that_the_fingerprint_misses_is_graded_again_and_keeps_its_review(archive):

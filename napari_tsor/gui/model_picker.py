@@ -1,7 +1,6 @@
 """Choosing a model, and showing what its card says."""
 
 import html
-import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +9,8 @@ from qtpy.QtWidgets import QFileDialog, QLabel, QPushButton, QVBoxLayout, QWidge
 
 from napari_tsor.errors import ModelError
 from napari_tsor.gui.parts import STOP, Text, fill, row
+from napari_tsor.gui.preferences import load_preferences, save_preferences
 from napari_tsor.prostate.model_card import ModelCard, model_folder, read_card
-from napari_tsor.storage import atomic, data_dir
 
 _NO_MODEL = (
     "No clinical model comes with this plugin. Choose a folder made by `tsor train`, or try the "
@@ -20,10 +19,14 @@ _NO_MODEL = (
 
 
 class ModelPicker(QWidget):
+    """Shows the chosen model, and lets the user choose another.
+
+    With `brief`, the model's validation figures and the Demo button are left out.
+    """
+
     changed = Signal()
 
     def __init__(self, *, brief: bool = False) -> None:
-        """`brief` leaves the figures and the demo to the panel that has room for them."""
         super().__init__()
         self.folder: Path | None = None
         self.name = Text("None chosen", "font-weight: bold;")
@@ -33,13 +36,18 @@ class ModelPicker(QWidget):
         self.browse.clicked.connect(self._ask)
         self.demo = QPushButton("Demo")
         self.demo.setToolTip("Grade a synthetic biopsy. The first time, this trains a demo model.")
-        buttons = (self.browse,) if brief else (self.browse, self.demo)
-        top = row(QLabel("Model"), self.name, *buttons, stretch=self.name)
-        fill(self, QVBoxLayout(), (top, *[self.figures] * (not brief), self.problem))
-        with suppress(OSError, ValueError, KeyError, TypeError, ModelError):
-            self._use(Path(json.loads(_settings_file().read_bytes())["model"]))
+        if brief:
+            top = row(QLabel("Model"), self.name, self.browse, stretch=self.name)
+            fill(self, QVBoxLayout(), (top, self.problem))
+        else:
+            top = row(QLabel("Model"), self.name, self.browse, self.demo, stretch=self.name)
+            fill(self, QVBoxLayout(), (top, self.figures, self.problem))
+        if remembered := load_preferences().model:
+            with suppress(OSError, ValueError, ModelError):  # it has been moved or damaged since
+                self._use(remembered)
 
     def choose(self, path: Path, *, remember: bool = True) -> None:
+        """Use the model at `path`, or say why not. With `remember`, later windows start with it."""
         try:
             self._use(path)
         except ModelError as error:
@@ -47,8 +55,7 @@ class ModelPicker(QWidget):
             return
         self.problem.say("")
         if remember:
-            with suppress(OSError), atomic(_settings_file()) as draft:
-                draft.write_text(json.dumps({"format_version": 1, "model": str(self.folder)}))
+            save_preferences(model=self.folder)
         self.changed.emit()
 
     def _use(self, path: Path) -> None:
@@ -56,6 +63,7 @@ class ModelPicker(QWidget):
         self.folder = model_folder(path).absolute()
 
     def show_card(self, card: ModelCard) -> None:
+        """Show a model's name and validation figures."""
         self.name.say(card.name)
         self.name.setToolTip(html.escape(card.describe_validation()))
         self.figures.say(card.describe_validation())
@@ -64,7 +72,3 @@ class ModelPicker(QWidget):
         start = str(self.folder.parent) if self.folder else ""
         if folder := QFileDialog.getExistingDirectory(self, "Choose a model folder", start):
             self.choose(Path(folder))
-
-
-def _settings_file() -> Path:
-    return data_dir() / "settings.json"

@@ -1,6 +1,5 @@
 """The dock widgets of Modules 1, 2 and 3."""
 
-import json
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from qtpy.QtWidgets import QApplication, QPushButton
 from napari_tsor.errors import TsorError
 from napari_tsor.gui.parts import GOOD, STOP, Dock, Text, open_dock, pixmap, row
 from napari_tsor.gui.plot import Plot
+from napari_tsor.gui.preferences import load_preferences, save_preferences
 from napari_tsor.gui.training.form import COLUMNS, Field, Form
 from napari_tsor.gui.training.module_results import (
     ModelSummary,
@@ -27,7 +27,6 @@ from napari_tsor.prostate.config import NEED_A_TRAINED_ENCODER, SETTINGS_OF, Tra
 from napari_tsor.prostate.presets import FROZEN, MODULE_NAMES, RECIPES, Module
 from napari_tsor.prostate.training.module_record import RECORD_FILE, module_folder, read_record
 from napari_tsor.prostate.training.run_folder import EVALUATION_FOLDER, SPLIT_FILE, Run
-from napari_tsor.storage import atomic, data_dir
 
 if TYPE_CHECKING:
     import napari
@@ -103,8 +102,7 @@ class ModuleWidget(Dock):
         self.preview.clear()
         self.problem.say("")
         self.form.show_values({"overwrite": False})
-        with suppress(OSError), atomic(_last_run_file()) as draft:
-            draft.write_text(json.dumps({"format_version": 1, "run": str(config.out)}))
+        save_preferences(run=config.out)
 
     def _new_form(self) -> Form:
         before = {2: "Module 1's patches", 3: "Module 2's encoder"}.get(self.module)
@@ -262,12 +260,10 @@ class GraderWidget(ModuleWidget):
         open_dock(self._viewer, "Evaluate model").prepare(shared | own)
 
 
-def _last_run_file() -> Path:
-    return data_dir() / "last-run.json"
-
-
 def _last_run() -> Path | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        folder = Path(json.loads(_last_run_file().read_bytes())["run"])
-        return folder if folder.is_dir() else None
+    """Return the folder of the run that was started last, if it is still there."""
+    folder = load_preferences().run
+    with suppress(OSError):
+        if folder and folder.is_dir():
+            return folder
     return None

@@ -14,7 +14,7 @@ LONG = 120_000
 
 @pytest.fixture
 def module_widget(viewer):
-    (data_dir() / "last-run.json").unlink(missing_ok=True)
+    (data_dir() / "settings.json").unlink(missing_ok=True)
     return lambda module: open_dock(viewer, dock_name(module))
 
 

@@ -96,7 +96,7 @@ def load(reader):
 def forget(layer):
     from napari.utils import resize_dask_cache
 
-    from napari_tsor.gui.layers import slide_view
+    from napari_tsor.gui.viewing.layers import slide_view
 
     resize_dask_cache().cache.clear()
     if view := slide_view(layer):
@@ -179,7 +179,7 @@ def draw(viewer):
     """Until the screen holds the exact view. napari draws first, and fetches new pixels after."""
     from qtpy.QtWidgets import QApplication
 
-    from napari_tsor.gui.layers import slide_view
+    from napari_tsor.gui.viewing.layers import slide_view
 
     canvas, layer = viewer.window._qt_viewer.canvas, viewer.layers[-1]
     canvas.on_draw(None)

@@ -9,13 +9,11 @@ from qtpy.QtCore import QSignalBlocker, QTimer, Signal
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
-    QProgressBar,
     QPushButton,
     QTabWidget,
 )
 
 from napari_tsor.errors import TsorError
-from napari_tsor.gui import layers
 from napari_tsor.gui.grading.attention_panel import AttentionPanel
 from napari_tsor.gui.grading.cores_panel import CoresPanel
 from napari_tsor.gui.grading.drawing import Drawing
@@ -25,9 +23,10 @@ from napari_tsor.gui.grading.slide_picker import SlidePicker
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.model_picker import ModelPicker
 from napari_tsor.gui.parts import DEVICES, STOP, Dock, Text, row
+from napari_tsor.gui.progress_row import ProgressRow
+from napari_tsor.gui.viewing import layers
 from napari_tsor.jobs.demo import Demo
 from napari_tsor.jobs.display import Graded
-from napari_tsor.progress import Progress
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.conclusion import corrected, needs_regrading
 from napari_tsor.prostate.findings.corrections import Corrections, Line, Ring
@@ -65,9 +64,8 @@ class GradeWidget(Dock):
         self.model = ModelPicker()
         self.grade_button = QPushButton("Grade")
         self.grade_button.setStyleSheet("font-weight: bold; padding: 4px;")
-        self.cancel_button = QPushButton("Cancel")
-        self.progress = QProgressBar()
         self.stage = Text()
+        self.progress = ProgressRow(self.stage, self.cancel)
         self.problem = Text(style=STOP)
         self.result = ResultPanel()
         self.attention = AttentionPanel(napari_viewer, self._overlays)
@@ -88,12 +86,11 @@ class GradeWidget(Dock):
         self._idle_row = row(
             self.grade_button, self.device, self.copy_button, stretch=self.grade_button
         )
-        self._busy_row = row(self.progress, self.cancel_button, stretch=self.progress)
         self.set_content(
             self.slide,
             self.model,
             self._idle_row,
-            self._busy_row,
+            self.progress,
             self.stage,
             self.problem,
             self.result,
@@ -105,7 +102,6 @@ class GradeWidget(Dock):
         self.model.changed.connect(self._on_model_changed)
         self.model.demo.clicked.connect(self.start_demo)
         self.grade_button.clicked.connect(self.grade)
-        self.cancel_button.clicked.connect(self.cancel)
         self.copy_button.clicked.connect(self._copy_command)
         self.tabs.currentChanged.connect(self._on_tab_changed)
         self.cores.table.corrected.connect(self.correct)
@@ -116,7 +112,7 @@ class GradeWidget(Dock):
         self.grading.finished.connect(self._on_finished)
         self.demo_job.finished.connect(self._on_demo_ready)
         for runner in (self.grading, self.demo_job):
-            runner.progressed.connect(self._on_progress)
+            runner.progressed.connect(self.progress.show_progress)
             runner.failed.connect(self._refresh)
         # napari is still at work on its layer list when it tells of a change to it.
         self._after_change = QTimer(self, singleShot=True, timeout=self._follow_slide)
@@ -303,7 +299,7 @@ class GradeWidget(Dock):
     def _start(self, runner: JobRunner, target: str, *arguments: object) -> None:
         runner.start(target, *arguments)
         self._refresh()
-        self._on_progress(Progress("Starting"))
+        self.progress.start()
 
     def _device(self) -> str:
         return DEVICES[self.device.currentText()]
@@ -313,11 +309,6 @@ class GradeWidget(Dock):
         if self.model.folder:
             arguments = ("napari_tsor.jobs.display:warm_up", self.model.folder, self._device())
             self.grading.worker.submit(*arguments, on_reply=lambda _: None)
-
-    def _on_progress(self, progress: Progress) -> None:
-        self.stage.say(f"{progress.stage}…")
-        self.progress.setRange(0, progress.total)
-        self.progress.setValue(progress.done)
 
     def _on_finished(self, graded: Graded) -> None:
         self._on_result(graded)
@@ -383,8 +374,8 @@ class GradeWidget(Dock):
         busy = working or self.drawing.is_waiting
         self._idle_row.setVisible(not busy)
         self.grade_button.setEnabled(not self._is_blind)
-        self._busy_row.setVisible(busy)
-        self.progress.setVisible(working)
+        self.progress.setVisible(busy)
+        self.progress.bar.setVisible(working)
         self.model.setEnabled(not self.demo_job.is_busy and not self._is_blind)
         self.problem.say(problem)
         if not busy:

@@ -39,12 +39,11 @@ def run_window(
             'Qt is not installed. In the project\'s folder, run: pip install ".[pyqt5]"'
         ) from error
     import napari
-    from napari._qt import qt_main_window
 
+    from napari_tsor.gui.napari_compat import hide_qt5_notice
     from napari_tsor.gui.parts import open_dock
 
-    # napari 0.9 greets PyQt5 with a deprecation notice that a pathologist cannot act on.
-    qt_main_window.SHOW_QT_WARNING = False
+    hide_qt5_notice()
     warnings.filterwarnings("ignore", "System theme detection")
     viewer = napari.Viewer(title="napari-tsor demo (synthetic data)" if demo else "napari-tsor")
     open_panel(viewer, slides, model, demo=demo)
@@ -59,7 +58,7 @@ def open_panel(
     viewer: Any, slides: Sequence[Path], model: Path | None, *, demo: bool = False
 ) -> Any:
     from napari_tsor.gui.parts import open_dock
-    from napari_tsor.gui.viewing.workspace import add_navigator, open_slides_unasked
+    from napari_tsor.gui.window.workspace import add_navigator, open_slides_unasked
 
     add_navigator(viewer)
     open_slides_unasked(viewer)
@@ -69,7 +68,7 @@ def open_panel(
     for path in slides:
         widget.slide.open(path)
     if demo:
-        from napari_tsor.gui.demo_tabs import add_sample_worklist, add_simulated_cohort
+        from napari_tsor.gui.window.demo_tabs import add_sample_worklist, add_simulated_cohort
 
         widget.demo_job.finished.connect(
             lambda made: add_sample_worklist(viewer, made.slide.parent)

@@ -7,7 +7,7 @@ import napari
 from npe2 import PluginManager
 
 from napari_tsor.errors import SlideError
-from napari_tsor.gui.layers import LayerData, slide_layer_data
+from napari_tsor.gui.viewing.layers import LayerData, slide_layer_data
 from napari_tsor.slides.display.slide_view import SlideView
 from napari_tsor.slides.foreign import is_foreign
 from napari_tsor.slides.slide import Slide

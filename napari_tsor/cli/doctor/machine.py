@@ -102,7 +102,7 @@ def window() -> Finding:
         return Finding("note", "Window", "there is no screen; all commands but demo and view work")
     driver = "Update the graphics driver. A remote desktop may offer no OpenGL at all."
     try:
-        facts = _probe("-m", "napari_tsor.gui.probe")
+        facts = _probe("-m", "napari_tsor.gui.window.opengl_probe")
     except _ProbeError as error:
         libraries = (
             "Check DISPLAY. On Debian and Ubuntu, `python3 resources/install.py demo` adds the "

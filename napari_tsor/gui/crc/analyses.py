@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QMessageBox
 
 from napari_tsor.crc.model.fit_result import CrcResult
 from napari_tsor.gui.crc.controls import Choice
+from napari_tsor.gui.napari_compat import is_closed_by_script, main_window
 
 
 def was_fitted(result: CrcResult) -> bool:
@@ -29,8 +30,8 @@ class _Keeper(QObject):
         window.installEventFilter(self)
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
-        # A script's `viewer.close()` hides the canvas first, and has nobody to answer a question.
-        if event.type() != QEvent.Type.Close or not watched._qt_viewer.isVisible():
+        # A script has nobody to answer a question.
+        if event.type() != QEvent.Type.Close or is_closed_by_script(watched):
             return False
         if all(one.is_saved or not was_fitted(one.result) for one in self.analyses):
             return False
@@ -55,9 +56,9 @@ class Analyses(Choice):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        # A plugin is handed a proxy, which Qt does not take as a parent.
-        window = getattr(viewer, "__wrapped__", viewer).window._qt_window
-        self._analyses = (window.findChild(_Keeper) or _Keeper(window)).analyses
+        self._analyses: list[_Analysis] = []
+        if (window := main_window(viewer)) is not None:
+            self._analyses = (window.findChild(_Keeper) or _Keeper(window)).analyses
         self.setToolTip("Every analysis is kept until napari closes.")
         self.activated.connect(lambda: self.chosen.emit(self.current))
         self._list(len(self._analyses) - 1)

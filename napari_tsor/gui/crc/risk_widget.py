@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QSize, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QApplication, QProgressBar, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QApplication, QTabWidget, QVBoxLayout, QWidget
 
 from napari_tsor.crc.model.files import save_model
 from napari_tsor.crc.model.fit_result import CrcResult
@@ -19,7 +19,7 @@ from napari_tsor.gui.crc.results_page import ResultsPage
 from napari_tsor.gui.crc.table_page import TablePage
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.parts import STOP, Dock, Tabbed, Text, fill, row
-from napari_tsor.progress import Progress
+from napari_tsor.gui.progress_row import ProgressRow
 
 if TYPE_CHECKING:
     import napari
@@ -54,9 +54,8 @@ class RiskWidget(Tabbed, QWidget):
 
         self.run_button = button("Run", self.run)
         self.run_button.setStyleSheet("font-weight: bold; padding: 6px;")
-        self.progress = QProgressBar()
-        self.cancel_button = button("Cancel", self.cancel)
-        self._busy_row = row(self.progress, self.cancel_button, stretch=self.progress)
+        self.status = Text()
+        self.progress = ProgressRow(self.status, self.cancel)
         self.export_button = button(
             "Export all…", self._ask_to_export, "The report, figures, predictions and model."
         )
@@ -66,10 +65,9 @@ class RiskWidget(Tabbed, QWidget):
         )
         self._saving_row = row(self.export_button, self.save_button, self.copy_button)
         self.report_button = button("Open the report", self._open_report)
-        self.status = Text()
         self.problem = Text(style=STOP)
         self.totals = Text()
-        actions = self.totals, self.run_button, self._busy_row, self._saving_row, self.report_button
+        actions = self.totals, self.run_button, self.progress, self._saving_row, self.report_button
         notice = Text("For research use. Not a certified medical device.")
         fill(
             self,
@@ -82,7 +80,7 @@ class RiskWidget(Tabbed, QWidget):
         self.tabs.currentChanged.connect(self._on_tab_changed)
         self.table.readiness_changed.connect(self._refresh)
         self.results.failed.connect(self._on_failed)
-        self.job.progressed.connect(self._on_progress)
+        self.job.progressed.connect(self.progress.show_progress)
         self.job.finished.connect(self._on_finished)
         self.job.failed.connect(self._on_failed)
         self.analyses.chosen.connect(self._show)
@@ -119,13 +117,8 @@ class RiskWidget(Tabbed, QWidget):
         self._report = None
         self.problem.say("")
         self.job.start(target, *arguments)
-        self._on_progress(Progress("Starting"))
+        self.progress.start()
         self._refresh()
-
-    def _on_progress(self, progress: Progress) -> None:
-        self.status.say(f"{progress.stage}…")
-        self.progress.setRange(0, progress.total)
-        self.progress.setValue(progress.done)
 
     def _on_finished(self, outcome: CrcResult | Path) -> None:
         if isinstance(outcome, Path):
@@ -176,7 +169,7 @@ class RiskWidget(Tabbed, QWidget):
         # On a short screen the full counts lie below the form, out of sight.
         first_count = self.table.counts.text().partition("\n")[0]
         self.totals.say(first_count if self.table.is_ready and tab == TABLE and not busy else "")
-        self._busy_row.setVisible(busy)
+        self.progress.setVisible(busy)
         self._saving_row.setVisible(not busy and tab in (RESULTS, PATIENTS))
         self.report_button.setVisible(self._report is not None)
 

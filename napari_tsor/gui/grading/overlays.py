@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Labels, Layer
 from napari.utils import CyclicLabelColormap
 
-from napari_tsor.gui import layers
+from napari_tsor.gui.viewing import layers
 from napari_tsor.jobs.display import Graded
 from napari_tsor.prostate.findings.pattern_map import MAP_OPACITY
 from napari_tsor.prostate.findings.result import SlideResult

@@ -17,8 +17,8 @@ from qtpy.QtWidgets import (
 )
 
 from napari_tsor.errors import SlideError, TsorError
-from napari_tsor.gui import layers
 from napari_tsor.gui.parts import CAUTION, STOP, Text, fill, row
+from napari_tsor.gui.viewing import layers
 from napari_tsor.gui.viewing.opening import open_slide
 from napari_tsor.slides.files import SLIDE_SUFFIXES
 from napari_tsor.slides.slide import Slide

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QListWidget, QProgressBar, QPushButton
+from qtpy.QtWidgets import QListWidget, QPushButton
 
 from napari_tsor.errors import TsorError
 from napari_tsor.gui.job_runner import JobRunner
-from napari_tsor.gui.parts import STOP, Dock, Text, column, open_dock, row
+from napari_tsor.gui.parts import STOP, Dock, Text, column, open_dock
 from napari_tsor.gui.plot import Plot
+from napari_tsor.gui.progress_row import ProgressRow
 from napari_tsor.gui.training.form import COLUMNS, Form
-from napari_tsor.progress import Progress
 from napari_tsor.prostate.config import EvaluateConfig
 from napari_tsor.prostate.evaluation.figures import confusion_matrix
 from napari_tsor.prostate.evaluation.results import (
@@ -37,9 +37,8 @@ class EvaluateWidget(Dock):
         self.form = Form(["model", "slides", "labels", "out"], advanced)
         self.start_button = QPushButton("Evaluate")
         self.start_button.setStyleSheet("font-weight: bold; padding: 6px;")
-        self.progress, self.cancel_button = QProgressBar(), QPushButton("Cancel")
-        self._busy_row = row(self.progress, self.cancel_button, stretch=self.progress)
         self.stage, self.problem, self.summary = Text(), Text(style=STOP), Text()
+        self.progress = ProgressRow(self.stage, self._cancel)
         self.report_button = QPushButton("Open the report")
         self.errors = QListWidget()
         self.errors.setFixedHeight(130)
@@ -48,23 +47,20 @@ class EvaluateWidget(Dock):
         self._results = column(self.summary, self.report_button, hint, self.errors, self.confusion)
         self.set_content(
             Text("Scores a model on labelled slides that it has not seen."),
-            *(
-                self.form,
-                self.start_button,
-                self._busy_row,
-                self.stage,
-                self.problem,
-                self._results,
-            ),
+            self.form,
+            self.start_button,
+            self.progress,
+            self.stage,
+            self.problem,
+            self._results,
         )
 
         self.job = JobRunner(self)
-        self.job.progressed.connect(self._on_progress)
+        self.job.progressed.connect(self.progress.show_progress)
         self.job.finished.connect(lambda _: self._refresh())
         self.job.failed.connect(self._refresh)
         self.form.changed.connect(lambda name: self._refresh() if name == "out" else None)
         self.start_button.clicked.connect(self.start)
-        self.cancel_button.clicked.connect(self._cancel)
         self.report_button.clicked.connect(self._open_report)
         self.errors.itemClicked.connect(self._open_error)
         self._refresh()
@@ -86,22 +82,17 @@ class EvaluateWidget(Dock):
             return
         self.job.start("napari_tsor.prostate.evaluation.job:evaluate", config)
         self._refresh()
-        self._on_progress(Progress("Starting"))
+        self.progress.start()
 
     def _cancel(self) -> None:
         self.job.cancel()
         self._refresh()
 
-    def _on_progress(self, progress: Progress) -> None:
-        self.stage.say(f"{progress.stage}…")
-        self.progress.setRange(0, progress.total)
-        self.progress.setValue(progress.done)
-
     def _refresh(self, problem: str = "") -> None:
         busy, out = self.job.is_busy, self.form.value("out")
         self.form.setEnabled(not busy)
         self.start_button.setVisible(not busy)
-        self._busy_row.setVisible(busy)
+        self.progress.setVisible(busy)
         self.stage.say("")
         self.evaluation = None
         try:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QProgressBar, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from napari_tsor.errors import TsorError
-from napari_tsor.gui.parts import CAUTION, STOP, Text, fill, row
+from napari_tsor.gui.parts import CAUTION, STOP, Text, fill
+from napari_tsor.gui.progress_row import ProgressRow
 from napari_tsor.jobs.detached import LOG_FILE, start_training
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.training.run_folder import Run, Status
@@ -38,16 +39,13 @@ class Monitor(QWidget):
         self.process: subprocess.Popen[bytes] | None = None
         self._reword = reword
         self._stopping = False
-        self.progress = QProgressBar()
-        self.stop_button = QPushButton("Stop")
-        self.stop_button.clicked.connect(self._stop)
         self.resume_button = QPushButton("Resume")
         self.resume_button.clicked.connect(lambda: self.start(None))
         self.stage = Text()
         self.ending = Text(style=CAUTION)
         self.problem = Text(style=STOP)
-        self._busy_row = row(self.progress, self.stop_button, stretch=self.progress)
-        parts = (self._busy_row, self.stage, self.ending, self.problem, self.resume_button)
+        self.progress = ProgressRow(self.stage, self._stop, "Stop")
+        parts = (self.progress, self.stage, self.ending, self.problem, self.resume_button)
         fill(self, QVBoxLayout(), parts)
         QTimer(self, interval=_POLL_MS, timeout=self.poll).start()
 
@@ -83,10 +81,9 @@ class Monitor(QWidget):
         self._stopping &= self.is_running
         if self._stopping and self.run:
             self.run.stop()  # again, since a run that is starting clears old requests
-        self._busy_row.setVisible(self.is_running)
-        self.stop_button.setEnabled(not self._stopping)
-        self.progress.setRange(0, status.total)
-        self.progress.setValue(status.done)
+        self.progress.setVisible(self.is_running)
+        self.progress.button.setEnabled(not self._stopping)
+        self.progress.show_count(status.done, status.total)
         left = f", {duration(status.seconds_left)} left" if status.seconds_left else ""
         text = f"{status.stage}{left}. Training goes on if you close napari."
         self.stage.say(("Saving a checkpoint…" if self._stopping else text) * self.is_running)

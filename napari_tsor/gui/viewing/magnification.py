@@ -6,7 +6,7 @@ import numpy as np
 from napari.layers import Layer
 from qtpy.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
 
-from napari_tsor.gui import layers
+from napari_tsor.gui.viewing import layers
 
 STEPS = (1, 2, 4, 10, 20, 40)
 _MICRONS_AT_1X = 10

@@ -7,8 +7,8 @@ from napari.viewer import Viewer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
-from napari_tsor.gui import layers
 from napari_tsor.gui.parts import Text, fill
+from napari_tsor.gui.viewing import layers
 from napari_tsor.gui.viewing.information import InformationDialog
 from napari_tsor.gui.viewing.magnification import MagnificationBar
 from napari_tsor.gui.viewing.opening import keeper_of

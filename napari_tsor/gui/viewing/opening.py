@@ -8,7 +8,8 @@ from napari.layers import Layer
 from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, Qt, Signal
 
-from napari_tsor.gui.layers import slide_layer_data, slide_view
+from napari_tsor.gui.napari_compat import unwrap
+from napari_tsor.gui.viewing.layers import slide_layer_data, slide_view
 from napari_tsor.slides.display.slide_view import SlideView
 
 _CONTRAST_HEADROOM = 4
@@ -66,8 +67,7 @@ _keepers: weakref.WeakKeyDictionary[Any, SlideKeeper] = weakref.WeakKeyDictionar
 
 
 def keeper_of(viewer: Any) -> SlideKeeper:
-    # Plugins are handed a proxy of the viewer, which has to count as the viewer itself.
-    viewer = getattr(viewer, "__wrapped__", viewer)
+    viewer = unwrap(viewer)
     if viewer not in _keepers:
         _keepers[viewer] = SlideKeeper(viewer)
     return _keepers[viewer]

@@ -8,8 +8,8 @@ from qtpy.QtCore import QPointF, QRectF, QSize, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPen, QPixmap, QPolygonF
 from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from napari_tsor.gui import layers
 from napari_tsor.gui.parts import pixmap
+from napari_tsor.gui.viewing import layers
 from napari_tsor.slides.source import Rgb
 
 _MARK = QColor("#0072b2")

@@ -6,8 +6,8 @@ from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, Signal
 
-from napari_tsor.gui import layers
 from napari_tsor.gui.parts import open_dock
+from napari_tsor.gui.viewing import layers
 from napari_tsor.jobs.display import Graded
 from napari_tsor.prostate.findings.corrections import Corrections
 

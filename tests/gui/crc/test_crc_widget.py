@@ -14,8 +14,8 @@ from napari_tsor.crc.budget import SearchBudget
 from napari_tsor.crc.table.cohort import load_cohort
 from napari_tsor.crc.validation.study import run_study
 from napari_tsor.gui.crc.risk_widget import NEW_PATIENTS, PATIENTS, RESULTS
-from napari_tsor.gui.demo_tabs import add_simulated_cohort
 from napari_tsor.gui.parts import open_dock
+from napari_tsor.gui.window.demo_tabs import add_simulated_cohort
 from napari_tsor.samples.crc_cohort import SETTINGS
 
 
@@ -125,7 +125,7 @@ def test_the_counts_follow_the_mapping_and_a_run_can_be_cancelled(risk, table, q
     assert page.config().features == ("PDC count",)
     risk.run_button.click()
     assert not mapper.isEnabled()
-    risk.cancel_button.click()
+    risk.progress.button.click()
     assert (risk.status.text(), risk.run_button.isVisible(), risk.result) == (
         "Cancelled.",
         True,

@@ -98,7 +98,7 @@ def test_cancelling_drops_the_result(viewer, ready, press_grade):
     ready.grading.finished.connect(delivered.append)
     ready.grade_button.click()
     assert ready.progress.isVisible()
-    ready.cancel_button.click()
+    ready.progress.button.click()
     assert ready.grade_button.isVisible()
     press_grade()
     assert (len(delivered), len(viewer.layers)) == (1, 2)

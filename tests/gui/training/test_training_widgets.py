@@ -47,7 +47,7 @@ def test_a_run_outlives_its_widget_and_is_stopped_resumed_and_used(
     widget.monitor.poll()
     assert widget.form.value("preset") == "best"
     assert not widget.start_button.isVisible()
-    widget.monitor.stop_button.click()
+    widget.monitor.progress.button.click()
     qtbot.waitUntil(widget.monitor.resume_button.isVisible, timeout=LONG)
     assert Run(tmp_path).status().state == "stopped"
     assert widget.curves.isVisible()

@@ -6,7 +6,7 @@ from qtpy.QtCore import QPoint, Qt, QUrl
 from qtpy.QtWidgets import QLabel
 from support import noise, write_slide
 
-from napari_tsor.gui.viewing.workspace import add_navigator, open_slides_unasked
+from napari_tsor.gui.window.workspace import add_navigator, open_slides_unasked
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""The window that the `tsor` command opens, where it differs from plain napari."""

@@ -25,9 +25,9 @@ from napari_tsor.prostate.cohorts.near_duplicates import near_duplicates
 from napari_tsor.prostate.inference.runtime.devices import choose_device
 from napari_tsor.prostate.presets import FROZEN
 from napari_tsor.prostate.training import time_estimate
-from napari_tsor.prostate.training.data.embed_cohort import embed_cases
+from napari_tsor.prostate.training.data.embed_cohort import embed_slides
 from napari_tsor.prostate.training.heads.fitting import fit_readout
-from napari_tsor.prostate.training.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.training.module_jobs import cut_slides, module_job
 from napari_tsor.prostate.training.pretrained import pretrained_encoder
 from napari_tsor.slides.identity import fingerprint
 
@@ -61,15 +61,15 @@ def measured(count, work, *arguments):
 
 def parts(config, cases, sample):
     """Each part of a run, with its seconds and bytes."""
-    weights, is_trained = pretrained_encoder(config, ignore), bool(config.recipe.modules)
+    weights, is_trained = pretrained_encoder(config, ignore), config.trains_encoder
     count, used = Counter(case.split for case in cases), sum(c.split != "test" for c in cases)
     _, seconds, size = measured(len(sample), near_duplicates, sample)
     yield "finding sections", seconds * len(cases), size * len(cases)
 
-    embed_cases(sample[:1], config, weights, ignore)  # converts the network
-    _, opening, _ = measured(1, embed_cases, [], config, weights)
+    embed_slides(sample[:1], config, weights, ignore)  # converts the network
+    _, opening, _ = measured(1, embed_slides, [], config, weights)
     (examples, _), seconds, size = measured(
-        len(sample) - 1, embed_cases, sample[1:], config, weights
+        len(sample) - 1, embed_slides, sample[1:], config, weights
     )
     passes = len({1, 3} & set(config.modules))
     seconds -= opening / (len(sample) - 1)
@@ -77,12 +77,12 @@ def parts(config, cases, sample):
 
     start = time.perf_counter()
     fit_readout(list(itertools.islice(itertools.cycle(examples), HEAD_SLIDES)), FROZEN, 0, max)
-    fits = HEAD_FITS if config.recipe.refits_head else passes
+    fits = HEAD_FITS if config.preset_settings.refits_head else passes
     yield "fitting heads", (time.perf_counter() - start) / HEAD_SLIDES * count["train"] * fits, 0
     if not is_trained:
         return
 
-    (slides, _), seconds, size = measured(len(sample), cut_cases, sample, config, weights.card)
+    (slides, _), seconds, size = measured(len(sample), cut_slides, sample, config, weights.card)
     grids = len(next(iter(slides.values())).cuts)
     cut = count["train"] + count["validation"] / grids
     yield "cutting patches", seconds * cut, size * cut
@@ -119,7 +119,7 @@ def main():
                 for case in own
             ]
             total = np.zeros(2)
-            for part, *needs in parts(config, cohort(labels, config.recipe), sample):
+            for part, *needs in parts(config, cohort(labels, config.preset_settings), sample):
                 print_needs(preset, part, *needs)
                 total += needs
             print_needs(preset, "all", *total)

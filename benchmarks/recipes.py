@@ -17,7 +17,7 @@ from napari_tsor import TrainConfig
 from napari_tsor.progress import ignore
 from napari_tsor.prostate.presets import FROZEN
 from napari_tsor.prostate.training.cohort import training_cohort
-from napari_tsor.prostate.training.data.embed_cohort import embed_cases
+from napari_tsor.prostate.training.data.embed_cohort import embed_slides
 from napari_tsor.prostate.training.heads import validation
 from napari_tsor.prostate.training.heads.fitting import fit_readout, padded
 from napari_tsor.prostate.training.pretrained import pretrained_encoder
@@ -29,7 +29,7 @@ NOISY_BEYOND = 1.5  # grades between a label and the out-of-fold mean
 
 
 def rounds(examples, seed):
-    for fitted, held_out in validation.folds([e.case for e in examples], seed):
+    for fitted, held_out in validation.folds([e.slide for e in examples], seed):
         yield [examples[i] for i in fitted], [examples[i] for i in held_out]
 
 
@@ -49,7 +49,9 @@ def without_noisy_labels(examples, seed):
     for fitted, held_out in rounds(examples, seed):
         means = grade_probabilities(predict(single(fitted, seed), held_out)[0]) @ np.arange(6)
         pairs = zip(held_out, means, strict=True)
-        kept += [example for example, mean in pairs if abs(mean - example.case.isup) < NOISY_BEYOND]
+        kept += [
+            example for example, mean in pairs if abs(mean - example.slide.isup) < NOISY_BEYOND
+        ]
     return single(kept, seed)
 
 
@@ -59,8 +61,8 @@ def with_wrong_labels(fit):
     def fit_on_noise(examples, seed):
         random, changed = np.random.default_rng(seed), list(examples)
         for index in random.choice(len(examples), round(0.15 * len(examples)), replace=False):
-            case = examples[random.integers(len(examples))].case
-            wrong = dataclasses.replace(examples[index].case, isup=case.isup, gleason=case.gleason)
+            case = examples[random.integers(len(examples))].slide
+            wrong = dataclasses.replace(examples[index].slide, isup=case.isup, gleason=case.gleason)
             changed[index] = dataclasses.replace(examples[index], case=wrong)
         return fit(changed, seed)
 
@@ -77,7 +79,7 @@ def predict(readouts, examples, top_k=FROZEN.top_k):
 def cross_validate(examples, fit, seed):
     top_k = getattr(fit, "keywords", {}).get("top_k", FROZEN.top_k)
     parts = [(predict(fit(a, seed), b, top_k), b) for a, b in rounds(examples, seed)]
-    cases = [example.case for _, held_out in parts for example in held_out]
+    cases = [example.slide for _, held_out in parts for example in held_out]
     logits, patterns = (np.concatenate([part[n] for part, _ in parts]) for n in (0, 1))
     figures = validation.figures("", logits, np.array([case.isup for case in cases]))
     f1 = pattern_f1(torch.tensor(patterns), torch.tensor(list(map(pattern_targets, cases))))
@@ -88,7 +90,7 @@ def training_examples(slides, labels):
     config = TrainConfig(slides=slides, labels=labels, out=Path(), views=8)
     cases = [case for case in training_cohort(config, ignore).slides if case.split == "train"]
     weights = pretrained_encoder(config, ignore)
-    return embed_cases(cases, config, weights, ignore)[0]
+    return embed_slides(cases, config, weights, ignore)[0]
 
 
 def main():

@@ -30,7 +30,7 @@ FOLDS, PLAIN_GRID_VIEWS = 4, (0, 2, 4, 6)
 def sources(examples):
     small = []
     for example in examples:
-        with Slide(example.case.path) as slide:
+        with Slide(example.slide.path) as slide:
             for row, column in example.views[0].cells.tolist():
                 green = slide.read(0, 256 * column, 256 * row, 256, 256)[..., 1].astype(np.float32)
                 small.append(cv2.resize(green, (16, 16), interpolation=cv2.INTER_AREA))
@@ -48,7 +48,7 @@ def main(folder):
         rows = list(csv.DictReader(file))
     truth = {(r["image_id"], int(r["y"]) // 256, int(r["x"]) // 256): r["pattern"] for r in rows}
     classes = np.array(
-        [truth[e.case.name, *c] for e in examples for c in e.views[0].cells.tolist()]
+        [truth[e.slide.name, *c] for e in examples for c in e.views[0].cells.tolist()]
     )
     views = [np.concatenate([e.views[n].embeddings for e in examples]) for n in PLAIN_GRID_VIEWS]
     source, fold = sources(examples), np.zeros(len(classes), int)
@@ -69,7 +69,7 @@ def main(folder):
     for seed in range(2 * FOLDS):
         random, is_held_out = np.random.default_rng(seed), fold == seed % FOLDS
         (readout,) = single(cohort(~is_held_out, random), seed)
-        bags = [(bag, e.case.isup) for e in cohort(is_held_out, random) for bag in e.views]
+        bags = [(bag, e.slide.isup) for e in cohort(is_held_out, random) for bag in e.views]
         inputs = [(torch.tensor(b.embeddings).float(), torch.tensor(b.shares)) for b, _ in bags]
         for found, head in zip(figures.values(), (None, readout.composition), strict=True):
             readout.composition = head

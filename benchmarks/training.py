@@ -26,7 +26,7 @@ from napari_tsor.prostate.training.cohort import training_cohort
 from napari_tsor.prostate.training.engine.ddp import TrainingGroup
 from napari_tsor.prostate.training.engine.run_module import new_task
 from napari_tsor.prostate.training.engine.trainer import Trainer
-from napari_tsor.prostate.training.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.training.module_jobs import cut_slides, module_job
 from napari_tsor.prostate.training.module_record import ModulePlan, ModuleRecord
 from napari_tsor.prostate.training.pretrained import pretrained_encoder
 from napari_tsor.prostate.tsor.module1 import bag_probabilities, pattern_loss
@@ -48,7 +48,7 @@ class PlainLoop:
     """It borrows the heads and the losses, which take no time to speak of."""
 
     def __init__(self, task, paths):
-        self.task, self.job, self.paths, self.device = task, task.job, paths, task.team.device
+        self.task, self.job, self.paths, self.device = task, task.job, paths, task.group.device
         overlay = {"file": str(self.job.encoder_file)}
         self.network = timm.create_model(
             self.job.encoder.name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0
@@ -152,20 +152,20 @@ def main():
             else generated_cohort(folder, options.length_mm)
         )
         config = TrainConfig(**cohort, out=folder, preset="paper", patches_per_class=PATCH_SET // 4)
-        cases = [
+        slides = [
             c for c in training_cohort(config, ignore).slides if c.split == "train" and c.isup
         ][:SLIDES]
         weights = pretrained_encoder(config, ignore)
-        slides, _ = cut_cases(cases, config, weights.card, ignore)
+        cut, _ = cut_slides(slides, config, weights.card, ignore)
         for module in (1, 2, 3):
-            compare(module_job(module, config, weights, slides), cases, device, folder, options)
+            compare(module_job(module, config, weights, cut), slides, device, folder, options)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     if device.type == "cuda":
         peak = torch.cuda.max_memory_reserved() / 1e9
     print(f"Peak memory on the {options.device}: {peak:.1f} GB")
 
 
-def compare(job, cases, device, folder, options):
+def compare(job, slides, device, folder, options):
     task = new_task(job, TrainingGroup(device))
     task.prepare = lambda: None
     plan = ModulePlan(module=job.module, settings={}, encoder=job.encoder, cohort="")
@@ -173,7 +173,7 @@ def compare(job, cases, device, folder, options):
     ours = [seconds(lambda n=n: trainer._step(trainer._load(n)), device) for n in range(2)][-1]
     theirs = np.nan
     if not options.no_baseline:
-        plain = PlainLoop(task, {case.name: case.path for case in cases})
+        plain = PlainLoop(task, {slide.name: slide.path for slide in slides})
         theirs = [seconds(plain.epoch, device) for _ in range(1 + (device.type == "cuda"))][-1]
     patches = len(job.patch_set) or sum(len(slide.cuts[0].cells[:36]) for slide in job.train)
     print_row(job.module, patches, f"{theirs:.1f} s", f"{ours:.1f} s", f"{theirs / ours:.1f}x")

@@ -26,8 +26,8 @@ from napari_tsor import (
 from napari_tsor.parallel import Place, run_each
 from napari_tsor.progress import ignore
 from napari_tsor.prostate.training.cohort import training_cohort
-from napari_tsor.prostate.training.data.embed_cohort import embed_cases
-from napari_tsor.prostate.training.module_jobs import cut_cases
+from napari_tsor.prostate.training.data.embed_cohort import embed_slides
+from napari_tsor.prostate.training.module_jobs import cut_slides
 from napari_tsor.prostate.training.pretrained import pretrained_encoder
 
 
@@ -117,8 +117,8 @@ def test_a_cluster_cuts_and_embeds_as_this_computer_does(cluster, address, lab, 
     weights = pretrained_encoder(config, ignore)
 
     def prepared(config):
-        examples, left_out = embed_cases(cases, config, weights, ignore)
-        slides, _ = cut_cases(cases, config, weights.card, ignore)
+        examples, left_out = embed_slides(cases, config, weights, ignore)
+        slides, _ = cut_slides(cases, config, weights.card, ignore)
         cuts = [cut for slide in slides.values() for cut in slide.cuts]
         bags = [vars(bag) for example in examples for bag in example.views]
         assert (len(bags), len(cuts), len(left_out)) == (4, 4, 1)

@@ -18,12 +18,12 @@ from napari_tsor.errors import TsorError
 from napari_tsor.parallel import Address
 from napari_tsor.prostate.presets import (
     FROZEN,
-    RECIPES,
+    PRESETS,
     Loss,
     Module,
     ModuleSettings,
     Preset,
-    Recipe,
+    PresetSettings,
 )
 from napari_tsor.shell import command_line
 from napari_tsor.slides.source import BELIEVABLE_MPP, PixelSize
@@ -173,22 +173,28 @@ class TrainConfig(CohortConfig):
     @field_validator("module", *NEED_A_TRAINED_ENCODER)
     @classmethod
     def _suits_the_preset(cls, value: object, info: ValidationInfo) -> object:
-        is_frozen = not RECIPES[info.data.get("preset", "paper")].modules
+        is_frozen = not PRESETS[info.data.get("preset", "paper")].modules
         allowed = {"module": (1, 3), "processes": (1,)}.get(str(info.field_name), ())
         if is_frozen and value not in (None, *allowed):
             raise ValueError("this needs the preset paper or best, since quick trains no encoder")
         return value
 
     @property
-    def recipe(self) -> Recipe:
-        return RECIPES[self.preset]
+    def preset_settings(self) -> PresetSettings:
+        """What the chosen preset does."""
+        return PRESETS[self.preset]
+
+    @property
+    def trains_encoder(self) -> bool:
+        """Whether the encoder learns too, and not the heads alone."""
+        return bool(self.preset_settings.modules)
 
     @property
     def modules(self) -> tuple[Module, ...]:
-        return (self.module,) if self.module else self.recipe.chain
+        return (self.module,) if self.module else self.preset_settings.chain
 
     def module_settings(self, module: Module) -> ModuleSettings:
-        preset = self.recipe.modules.get(module, FROZEN)
+        preset = self.preset_settings.modules.get(module, FROZEN)
         given = {name: getattr(self, name) for name in SETTINGS_OF[module]}
         if isinstance(self.epochs, tuple):
             given["epochs"] = self.epochs[module - 1]
@@ -196,7 +202,13 @@ class TrainConfig(CohortConfig):
 
     def deciding_settings(self, module: Module) -> dict[str, Any]:
         """Those that change a module's result. The device and the team's size may change."""
-        shared = {"preset", "seed", "mpp", "force_mpp", *["views"] * (not self.recipe.modules)}
+        shared = {
+            "preset",
+            "seed",
+            "mpp",
+            "force_mpp",
+            *["views"] * (not self.preset_settings.modules),
+        }
         settings = self.module_settings(module).model_dump()
         return {name: getattr(self, name) for name in sorted(shared)} | settings
 

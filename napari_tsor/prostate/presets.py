@@ -35,7 +35,7 @@ class ModuleSettings(BaseModel):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PresetSettings:
     chain: tuple[Module, ...]
     """The modules that run when none is named."""
     modules: dict[Module, ModuleSettings] = field(default_factory=dict)
@@ -63,8 +63,8 @@ _BEST = ModuleSettings(
     benign_slides=True,
     pattern_weight=1,
 )
-RECIPES: dict[Preset, Recipe] = {
-    "quick": Recipe((3,)),
-    "paper": Recipe((1, 2, 3), _PAPER, draws_test_split=True, refits_head=False),
-    "best": Recipe((3,), {1: _BEST, 2: _PAPER[2], 3: _BEST}),
+PRESETS: dict[Preset, PresetSettings] = {
+    "quick": PresetSettings((3,)),
+    "paper": PresetSettings((1, 2, 3), _PAPER, draws_test_split=True, refits_head=False),
+    "best": PresetSettings((3,), {1: _BEST, 2: _PAPER[2], 3: _BEST}),
 }

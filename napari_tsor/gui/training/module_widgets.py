@@ -24,7 +24,7 @@ from napari_tsor.gui.training.module_results import (
 from napari_tsor.gui.training.monitor import Monitor
 from napari_tsor.gui.training.preview import Preview
 from napari_tsor.prostate.config import NEED_A_TRAINED_ENCODER, SETTINGS_OF, TrainConfig
-from napari_tsor.prostate.presets import FROZEN, MODULE_NAMES, RECIPES, Module
+from napari_tsor.prostate.presets import FROZEN, MODULE_NAMES, PRESETS, Module
 from napari_tsor.prostate.training.module_record import RECORD_FILE, module_folder, read_record
 from napari_tsor.prostate.training.run_folder import EVALUATION_FOLDER, SPLIT_FILE, Run
 
@@ -124,7 +124,7 @@ class ModuleWidget(Dock):
         if name == "out":
             self._show_settings_of(self.form.value("out"))
             self._offered = False
-        preset = RECIPES[self.form.value("preset")].modules.get(self.module)
+        preset = PRESETS[self.form.value("preset")].modules.get(self.module)
         usual = {n: f.default for n, f in TrainConfig.model_fields.items()} | dict(preset or FROZEN)
         for setting, field in self.form.inputs.items():
             if hasattr(field.native, "setPlaceholderText") and usual.get(setting) is not None:

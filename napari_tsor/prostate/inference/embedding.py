@@ -41,9 +41,9 @@ def embed(
     encoder: PatchEncoder,
     listener: Listener = ignore,
     view: View = PLAIN,
-    mapper: MapBuilder | None = None,
+    map_builder: MapBuilder | None = None,
 ) -> Bag:
-    """`mapper` is given each patch's spatial features, for which the view must not turn it."""
+    """`map_builder` is given each patch's spatial features, for which the view must not turn it."""
     count = len(tissue.cells)
     embeddings = np.empty((count, 0), np.float32)
     order = list(range(count))
@@ -54,16 +54,16 @@ def embed(
 
     def read(index: int) -> tuple[Rgb, Mask]:
         patch, mask = view.apply(index, tissue.patch(index), tissue.masks[index])
-        if mapper:
-            mapper.add_pixels(index, patch)
+        if map_builder:
+            map_builder.add_pixels(index, patch)
         return Window.around(mask).cut(patch, mask) if encoder.card.trim else (patch, mask)
 
     for done, encoded in enumerate(encoder(read_ahead(read, order))):
         if done == 0:
             embeddings = np.empty((count, len(encoded.embedding)), np.float32)
         embeddings[order[done]] = encoded.embedding
-        if mapper:
-            mapper.add_features(order[done], encoded.features, windows[order[done]])
+        if map_builder:
+            map_builder.add_features(order[done], encoded.features, windows[order[done]])
         listener(Progress("Examining tissue", done + 1, count))
     return Bag(embeddings, tissue.shares, tissue.cells)
 

@@ -1,4 +1,4 @@
-"""A loaded model, and its verdict on one slide."""
+"""A loaded model, and its outcome on one slide."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -134,11 +134,11 @@ class Grader:
         self, result: SlideResult, tissue: Tissue, listener: Listener, view: View
     ) -> SlideResult:
         """The result with the model's reading, or refused."""
-        encoder, mapper = self.encoder, MapBuilder(tissue, self._cell_head)
-        bag = embed(tissue, encoder, listener, view, mapper)
+        encoder, map_builder = self.encoder, MapBuilder(tissue, self._cell_head)
+        bag = embed(tissue, encoder, listener, view, map_builder)
         if not np.isfinite(bag.embeddings).all():  # fp16 can overflow on unusual pixels
             encoder = open_encoder(self._weights, self._device, half=False)
-            bag = embed(tissue, encoder, listener, view, mapper)
+            bag = embed(tissue, encoder, listener, view, map_builder)
         logits, attention, distance = self.readout(bag.embeddings, bag.shares)
         if not np.isfinite([*logits, distance]).all():
             raise SlideError(
@@ -176,7 +176,7 @@ class Grader:
             tuple(probabilities.tolist()),
             tuple(doubts),
             AttentionMap.of(tissue, attention),
-            mapper.pattern_map(self.card.pattern_map),
+            map_builder.pattern_map(self.card.pattern_map),
         )
         return replace(result, reading=reading)
 

@@ -73,7 +73,7 @@ def _check(config: AblationConfig) -> None:
         raise TsorError("The ablation runs the paper preset's whole chain, with both losses.")
     if is_follower():
         raise TsorError("The ablation runs on one computer. For several GPUs, use --processes.")
-    if not any(case.split == "test" for case in training_cohort(base, ignore).slides):
+    if not any(slide.split == "test" for slide in training_cohort(base, ignore).slides):
         raise TsorError("There is nothing to evaluate on: no row of the table is marked test.")
     if config.external_slides:
         external = load_cohort(config.external_slides, config.external_labels)

@@ -57,13 +57,13 @@ def fit_heads(
     examples: Sequence[Example], config: TrainConfig, stage: Stage, listener: Listener
 ) -> Heads:
     """Fits what the stage's module has not trained, and measures it all on held-out slides."""
-    is_trained, settings = bool(config.recipe.modules), config.module_settings(stage.module)
+    is_trained, settings = config.trains_encoder, config.module_settings(stage.module)
     train, marked = (
-        [example for example in examples if example.case.split == split]
+        [example for example in examples if example.slide.split == split]
         for split in ("train", "validation")
     )
-    keeps_own_head = is_trained and (stage.module == 1 or not config.recipe.refits_head)
-    folds = [] if keeps_own_head else validation.folds([one.case for one in train], config.seed)
+    keeps_own_head = is_trained and (stage.module == 1 or not config.preset_settings.refits_head)
+    folds = [] if keeps_own_head else validation.folds([one.slide for one in train], config.seed)
     subsets = [*([train[index] for index in fitted] for fitted, _ in folds), train]
     total, steps = sum(steps_for(len(subset)) for subset in subsets), itertools.count(1)
 
@@ -114,8 +114,11 @@ def _measured(
         outputs.append(as_slide_readout(readout)(bag.embeddings, bag.shares))
         embeddings, shares = padded([bag])
         patterns.append(bag_probabilities(readout.patterns(embeddings), shares, top_k))
-    cases = [example.case for _, example in held_out]
-    logits, truth = np.stack([one[0] for one in outputs]), np.array([case.isup for case in cases])
+    slides = [example.slide for _, example in held_out]
+    logits, truth = (
+        np.stack([one[0] for one in outputs]),
+        np.array([slide.isup for slide in slides]),
+    )
     final.temperature.fill_(temperature := validation.temperature(logits, truth))
     logits /= temperature  # softening can change a grade, and the figures are of what is shipped
     return Heads(
@@ -123,7 +126,7 @@ def _measured(
         validation.figures(method, logits, truth),
         validation.distance_limits([output[2] for output in outputs]),
         validation.confusion(logits, truth),
-        pattern_f1(torch.cat(patterns), torch.tensor(list(map(pattern_targets, cases)))),
+        pattern_f1(torch.cat(patterns), torch.tensor(list(map(pattern_targets, slides)))),
         held_out,
     )
 
@@ -143,10 +146,10 @@ def write_model(
 ) -> tuple[Path, ModelCard]:
     readout, target = heads.readout, Run(config.out).model
     drift = measure_drift(examples, config, weights, as_slide_readout(readout), device, listener)
-    held_out = [(_cell_head(one), example.case) for one, example in heads.held_out]
+    held_out = [(_cell_head(one), example.slide) for one, example in heads.held_out]
     limits = choose_limits(held_out, config, open_encoder(weights, device), listener)
-    fitted = [example.case for example in examples if example.case.split == "train"]
-    seen = {*seen_earlier, *(example.case.fingerprint for example in examples)}
+    fitted = [example.slide for example in examples if example.slide.split == "train"]
+    seen = {*seen_earlier, *(example.slide.fingerprint for example in examples)}
     listener(Progress("Saving the model"))
     with replacing_files(target, "model") as draft:
         shutil.copyfile(weights.file, draft / ENCODER_FILE)
@@ -163,8 +166,8 @@ def write_model(
                 seed=config.seed,
                 views=max(len(example.views) for example in examples),
                 labels=config.labels.name if config.labels else "",
-                patients=len({case.group for case in fitted}),
-                slides_per_grade=[sum(case.isup == grade for case in fitted) for grade in GRADES],  # type: ignore[arg-type]
+                patients=len({slide.group for slide in fitted}),
+                slides_per_grade=[sum(slide.isup == grade for slide in fitted) for grade in GRADES],  # type: ignore[arg-type]
                 fingerprints=tuple(sorted(seen)),
             ),
             validation=heads.figures,

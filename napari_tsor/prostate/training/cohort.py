@@ -25,26 +25,26 @@ def training_cohort(config: TrainConfig, listener: Listener, problems_per_kind: 
     listener(Notice(labelled.report(problems_per_kind)))
     require_enough(labelled.slides)
     sections = near_duplicates(labelled.slides, listener)
-    cases, problems = splits.without_overlaps(splits.with_groups(labelled.slides, sections))
-    require_enough(cases)
-    if config.recipe.draws_test_split and "split" not in labelled.columns:
-        cases, surplus = splits.draw_paper_split(cases)
-        problems += surplus
-    if config.recipe.modules and sum(case.split == "validation" for case in cases) < 2:
-        cases = splits.draw_validation(cases)
-    cohort = replace(labelled, slides=tuple(cases), left_out=(*labelled.left_out, *problems))
+    slides, left_out = splits.without_overlaps(splits.with_groups(labelled.slides, sections))
+    require_enough(slides)
+    if config.preset_settings.draws_test_split and "split" not in labelled.columns:
+        slides, surplus = splits.draw_paper_split(slides)
+        left_out += surplus
+    if config.trains_encoder and sum(slide.split == "validation" for slide in slides) < 2:
+        slides = splits.draw_validation(slides)
+    cohort = replace(labelled, slides=tuple(slides), left_out=(*labelled.left_out, *left_out))
     if sections:
         listener(Notice(f"Pairs of slides kept together as sections of one core: {len(sections)}"))
     if cohort.summary() != labelled.summary():
         listener(Notice(f"After splitting:\n{cohort.counts()}"))
-    require_enough(cases)
+    require_enough(slides)
     return cohort
 
 
-def require_enough(cases: Sequence[LabelledSlide]) -> None:
-    training = [case for case in cases if case.split == "train"]
-    patients = len({case.group or case.patient or case.fingerprint for case in training})
-    grades = len({case.isup for case in training})
+def require_enough(slides: Sequence[LabelledSlide]) -> None:
+    training = [slide for slide in slides if slide.split == "train"]
+    patients = len({slide.group or slide.patient or slide.fingerprint for slide in training})
+    grades = len({slide.isup for slide in training})
     if len(training) < MIN_SLIDES or patients < MIN_PATIENTS or grades < 2:
         raise TsorError(
             f"Training needs at least {MIN_SLIDES} usable slides, {MIN_PATIENTS} patients and 2 "
@@ -53,8 +53,10 @@ def require_enough(cases: Sequence[LabelledSlide]) -> None:
         )
 
 
-def cohort_hash(cases: Sequence[LabelledSlide]) -> str:
-    facts = sorted((case.fingerprint, case.isup, str(case.gleason), case.split) for case in cases)
+def cohort_hash(slides: Sequence[LabelledSlide]) -> str:
+    facts = sorted(
+        (slide.fingerprint, slide.isup, str(slide.gleason), slide.split) for slide in slides
+    )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
@@ -62,12 +64,14 @@ def write_split(config: TrainConfig, cohort: Cohort) -> None:
     """A label table of its own, which `tsor train` and `tsor evaluate` accept."""
     file = config.out / SPLIT_FILE
     if not (file.exists() and file.samefile(cohort.table)):
-        rows = [{**vars(case), "slide": case.name, "format_version": 1} for case in cohort.slides]
+        rows = [
+            {**vars(slide), "slide": slide.name, "format_version": 1} for slide in cohort.slides
+        ]
         write_csv(file, _SPLIT_COLUMNS, rows)
 
 
-def write_left_out(config: TrainConfig, problems: Sequence[LeftOutRow], listener: Listener) -> None:
-    rows = [{**asdict(problem), "format_version": 1} for problem in problems]
+def write_left_out(config: TrainConfig, left_out: Sequence[LeftOutRow], listener: Listener) -> None:
+    rows = [{**asdict(row), "format_version": 1} for row in left_out]
     write_csv(config.out / LEFT_OUT_FILE, ["slide", "kind", "detail", "format_version"], rows)
-    if problems:
+    if left_out:
         listener(Notice(f"All that is left out is listed in {config.out / LEFT_OUT_FILE}."))

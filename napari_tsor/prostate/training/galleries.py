@@ -29,14 +29,14 @@ _COLUMNS, _ROWS = 4, 2
 def write_pattern_galleries(
     folder: Path,
     patches: Sequence[LabelledPatch],
-    cases: Mapping[str, LabelledSlide],
+    slides: Mapping[str, LabelledSlide],
     config: JobConfig,
     grid: Grid,
 ) -> None:
     """Evenly through each class. Its surest patches alone would hide what it gets wrong."""
 
     def read(patch: LabelledPatch) -> Rgb:
-        with Slide(cases[patch.fingerprint].path) as slide:
+        with Slide(slides[patch.fingerprint].path) as slide:
             size = config.pixel_size(slide.pixel_size)
             assert size
             x, y = grid.patch_um / size.x, grid.patch_um / size.y

@@ -30,11 +30,11 @@ from napari_tsor.prostate.training.cohort import (
     write_split,
 )
 from napari_tsor.prostate.training.data import patch_set
-from napari_tsor.prostate.training.data.embed_cohort import embed_cases
+from napari_tsor.prostate.training.data.embed_cohort import embed_slides
 from napari_tsor.prostate.training.engine import run_module
 from napari_tsor.prostate.training.engine.ddp import TrainingGroup, is_follower, join_group
 from napari_tsor.prostate.training.heads.fitting import Example
-from napari_tsor.prostate.training.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.training.module_jobs import cut_slides, module_job
 from napari_tsor.prostate.training.module_record import CHECKPOINT_FILE, VIEWS_FILE
 from napari_tsor.prostate.training.plan import Stage, plan_stages
 from napari_tsor.prostate.training.pretrained import pretrained_encoder
@@ -86,7 +86,7 @@ def _train(
         raise SystemExit
     cohort = training_cohort(config, listener)
     device = choose_device(config.device)
-    if config.evaluate and not any(case.split == "test" for case in cohort.slides):
+    if config.evaluate and not any(slide.split == "test" for slide in cohort.slides):
         raise TsorError("There is nothing to evaluate on: no row of the table is marked test.")
     for name in () if run.has_config else (SPLIT_FILE, LEFT_OUT_FILE):
         prepare_output(run.folder / name, overwrite=config.overwrite)  # it would be the user's own
@@ -120,7 +120,7 @@ class _Training:
         self, config: TrainConfig, cohort: Cohort, device: str, listener: Listener
     ) -> None:
         self.config, self.device, self.listener = config, device, listener
-        self.cases = [case for case in cohort.slides if case.split != "test"]
+        self.slides = [slide for slide in cohort.slides if slide.split != "test"]
         self.left_out = cohort.left_out
         self.published = pretrained_encoder(config, listener)
         self.stages = plan_stages(config, cohort.slides, self.published.card, listener)
@@ -130,15 +130,15 @@ class _Training:
 
     def run(self, keep_finished: bool) -> TrainResult:
         config = self.config
-        with join_group(self.device, config.processes, config.out) as team:
+        with join_group(self.device, config.processes, config.out) as group:
             for stage in self.stages:
-                if config.recipe.modules and not (stage.folder / ENCODER_FILE).exists():
-                    self._train_encoder(stage, team)
+                if config.trains_encoder and not (stage.folder / ENCODER_FILE).exists():
+                    self._train_encoder(stage, group)
                 if stage.module == 1 and not stage.record.finished:
                     self._label_patches(stage)
                 if stage.module < 3:
                     self._close(stage)
-            team.announce(0)
+            group.announce(0)
         last = self.stages[-1]
         if last.module < 3:
             return TrainResult(None, None, self.left_out)
@@ -163,28 +163,28 @@ class _Training:
                 with replacing_files(folder, JOB_NAME):
                     pass
 
-    def _train_encoder(self, stage: Stage, team: TrainingGroup) -> None:
-        slides, unusable = cut_cases(self.cases, self.config, self.published.card, self.listener)
+    def _train_encoder(self, stage: Stage, group: TrainingGroup) -> None:
+        cut, unusable = cut_slides(self.slides, self.config, self.published.card, self.listener)
         self._leave_out(unusable)
         places = None
         if stage.module == 2 and stage.source:
             places = patch_set.read_patch_places(stage.source)
-        job = module_job(stage.module, self.config, self._first_weights(stage), slides, places)
+        job = module_job(stage.module, self.config, self._first_weights(stage), cut, places)
         if stage.module == 2:
             galleries.save_picture(stage.folder / VIEWS_FILE, galleries.view_preview(job))
         remove_drafts(stage.folder)
-        stage.record = run_module.lead(job, stage.record, stage.folder, team, self.listener)
+        stage.record = run_module.lead(job, stage.record, stage.folder, group, self.listener)
 
     def _label_patches(self, stage: Stage) -> None:
         weights, examples, heads = self._fit_heads(stage)
         settings = self.config.module_settings(1)
-        training = [example for example in examples if example.case.split == "train"]
+        training = [example for example in examples if example.slide.split == "train"]
         labelled = patch_set.pseudo_label(training, heads.readout.patterns)
         chosen = patch_set.balance(labelled, settings.patches_per_class)
         patch_set.write_patch_set(stage.folder, chosen, heads.readout.patterns)
-        cases = {case.fingerprint: case for case in self.cases}
+        by_fingerprint = {slide.fingerprint: slide for slide in self.slides}
         grid = weights.card.grid
-        galleries.write_pattern_galleries(stage.folder, chosen, cases, self.config, grid)
+        galleries.write_pattern_galleries(stage.folder, chosen, by_fingerprint, self.config, grid)
         counts = Counter(patch.pattern for patch in chosen)
         stage.record.patch_counts = {pattern: counts[pattern] for pattern in PATTERNS}
         listed = ", ".join(f"{pattern_name(p).lower()}: {counts[p]:,}" for p in PATTERNS)
@@ -194,11 +194,11 @@ class _Training:
     def _fit_heads(self, stage: Stage) -> tuple[EncoderWeights, list[Example], build_model.Heads]:
         """On the stage's final encoder, and on patches exactly as grading sees them."""
         config, listener = self.config, self.listener
-        is_trained = bool(config.recipe.modules)
+        is_trained = config.trains_encoder
         weights = self._weights_in(stage.folder) if is_trained else self._first_weights(stage)
         only_plain = config.model_copy(update={"views": 1})
         views = only_plain if is_trained and stage.module == 1 else config
-        examples, unusable = embed_cases(self.cases, views, weights, listener)
+        examples, unusable = embed_slides(self.slides, views, weights, listener)
         self._leave_out(unusable)
         return weights, examples, build_model.fit_heads(examples, config, stage, listener)
 
@@ -215,15 +215,15 @@ class _Training:
     def _leave_out(self, unusable: Sequence[LeftOutRow]) -> None:
         if not unusable:
             return
-        names = {problem.slide for problem in unusable}
-        unseen = {case.fingerprint for case in self.cases if case.name in names}
-        self.cases = [case for case in self.cases if case.name not in names]
+        names = {row.slide for row in unusable}
+        unseen = {slide.fingerprint for slide in self.slides if slide.name in names}
+        self.slides = [slide for slide in self.slides if slide.name not in names]
         for stage in self.stages:
             stage.record.seen = sorted(set(stage.record.seen) - unseen | set(stage.inherited))
         self.left_out = (*self.left_out, *unusable)
         write_left_out(self.config, self.left_out, self.listener)
-        require_enough(self.cases)
-        if self.config.recipe.modules and all(case.split == "train" for case in self.cases):
+        require_enough(self.slides)
+        if self.config.trains_encoder and all(slide.split == "train" for slide in self.slides):
             raise TsorError("None of the validation slides can be used.")
 
     @staticmethod

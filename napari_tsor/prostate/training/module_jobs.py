@@ -19,29 +19,29 @@ from napari_tsor.prostate.tsor.module1 import pattern_targets
 from napari_tsor.read_ahead import THREADS
 
 
-def cut_cases(
-    cases: Sequence[LabelledSlide], config: TrainConfig, encoder: EncoderCard, listener: Listener
+def cut_slides(
+    slides: Sequence[LabelledSlide], config: TrainConfig, encoder: EncoderCard, listener: Listener
 ) -> tuple[dict[LabelledSlide, TrainingSlide], list[LeftOutRow]]:
     grids = max(config.module_settings(module).grids for module in config.modules)
-    place = place_for(config, [case.path for case in cases], threads=THREADS)
+    place = place_for(config, [labelled.path for labelled in slides], threads=THREADS)
     cut = partial(cut_slide, config, encoder.grid, grids)
-    made, problems = each_usable(cut, cases, place, "Cutting patches", listener)
+    made, left_out = each_usable(cut, slides, place, "Cutting patches", listener)
     if unseen := [cuts[0].file for cuts in made.values() if not cuts[0].file.exists()]:
         raise TsorError(
             f"The patches in {unseen[0].parent} cannot be seen from this computer. Set TSOR_HOME "
             "to one shared folder, here and for the workers."
         )
-    slides = {
-        case: TrainingSlide(
-            name=case.name,
-            fingerprint=case.fingerprint,
-            isup=case.isup,
-            patterns=pattern_targets(case),
+    cut_by_slide = {
+        labelled: TrainingSlide(
+            name=labelled.name,
+            fingerprint=labelled.fingerprint,
+            isup=labelled.isup,
+            patterns=pattern_targets(labelled),
             cuts=cuts,
         )
-        for case, cuts in made.items()
+        for labelled, cuts in made.items()
     }
-    return slides, problems
+    return cut_by_slide, left_out
 
 
 def module_job(
@@ -54,7 +54,7 @@ def module_job(
     """`places` is Module 1's patch set, for Module 2."""
     settings = config.module_settings(module)
     train, validation = (
-        [slide for case, slide in slides.items() if case.split == split]
+        [slide for labelled, slide in slides.items() if labelled.split == split]
         for split in ("train", "validation")
     )
     patch_set = []

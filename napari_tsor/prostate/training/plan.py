@@ -44,13 +44,13 @@ class Stage:
 
 
 def plan_stages(
-    config: TrainConfig, cases: Sequence[LabelledSlide], encoder: EncoderCard, listener: Listener
+    config: TrainConfig, slides: Sequence[LabelledSlide], encoder: EncoderCard, listener: Listener
 ) -> list[Stage]:
     """Nothing on disk changes unless every stage can go ahead."""
-    source, previous = _starting_point(config, cases, encoder)
+    source, previous = _starting_point(config, slides, encoder)
     if source:
         listener(Notice(f"Module {config.modules[0]} starts from {source}."))
-    elif config.recipe.draws_test_split and config.modules[0] in _ALONE:
+    elif config.preset_settings.draws_test_split and config.modules[0] in _ALONE:
         listener(Notice(_ALONE[config.modules[0]]))
     stages, outdated = [], []
     inherited = previous.seen if previous else []
@@ -60,10 +60,10 @@ def plan_stages(
             module=module,
             settings=config.deciding_settings(module),
             encoder=encoder,
-            cohort=cohort_hash([case for case in cases if case.split != "test"]),
+            cohort=cohort_hash([slide for slide in slides if slide.split != "test"]),
             previous=previous.plan if previous else None,
         )
-        seen = {case.fingerprint for case in cases if case.split == "train"}
+        seen = {slide.fingerprint for slide in slides if slide.split == "train"}
         record = ModuleRecord(plan=plan, seen=sorted(seen.union(inherited)))
         stored = _work_in(folder)
         if stored and (difference := plan.difference_from(stored.plan)):
@@ -101,7 +101,7 @@ def _work_in(folder: Path) -> ModuleRecord | None:
 
 
 def _starting_point(
-    config: TrainConfig, cases: Sequence[LabelledSlide], encoder: EncoderCard
+    config: TrainConfig, slides: Sequence[LabelledSlide], encoder: EncoderCard
 ) -> tuple[Path | None, ModuleRecord | None]:
     before = config.modules[0] - 1
     if config.alone or not before:
@@ -121,7 +121,9 @@ def _starting_point(
             "the same one, or pass --alone."
         )
     seen = set(record.seen)
-    if leaked := [case for case in cases if case.split != "train" and case.fingerprint in seen]:
+    if leaked := [
+        slide for slide in slides if slide.split != "train" and slide.fingerprint in seen
+    ]:
         raise TsorError(
             f'Module {before} in {run} learned from slides that this run holds out, such as "'
             f'{leaked[0].name}". Use the same preset and label table for both, or pass --alone.'

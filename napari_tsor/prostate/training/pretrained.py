@@ -12,7 +12,7 @@ from napari_tsor.prostate.config import DEFAULT_ENCODER, TrainConfig
 from napari_tsor.prostate.inference.runtime.base import EncoderWeights
 from napari_tsor.prostate.inference.trim_glass import CELLS
 from napari_tsor.prostate.model_card import EncoderCard
-from napari_tsor.prostate.presets import Recipe
+from napari_tsor.prostate.presets import PresetSettings
 from napari_tsor.storage import sha256_of
 
 PAPER_MPP = 1.94
@@ -60,14 +60,16 @@ def pretrained_encoder(
     if file.suffix != ".safetensors" or not file.is_file():
         raise ModelError(f"{file} is missing or is not a .safetensors file.")
     try:
-        card = _card(published, mpp, sha256_of(file), recipe=config.recipe)
+        card = _card(published, mpp, sha256_of(file), preset=config.preset_settings)
     except (KeyError, ValueError, TypeError) as error:
         cause = describe(error) or f"it has no usable {error}."
         raise ModelError(f"The settings of {config.encoder} cannot be used: {cause}") from error
     return EncoderWeights(card, file.absolute())
 
 
-def _card(published: dict[str, Any], mpp: float, sha256: str, *, recipe: Recipe) -> EncoderCard:
+def _card(
+    published: dict[str, Any], mpp: float, sha256: str, *, preset: PresetSettings
+) -> EncoderCard:
     name = ".".join(filter(None, (published["architecture"], published.get("tag"))))
     arguments = {k: v for k, v in published.get("model_args", {}).items() if k != "num_classes"}
     side = PAPER_PATCH_PX if name == DEFAULT_ENCODER else published["input_size"][-1]
@@ -78,8 +80,8 @@ def _card(published: dict[str, Any], mpp: float, sha256: str, *, recipe: Recipe)
         sha256=sha256,
         mpp=mpp,
         patch_px=side,
-        trim=recipe.refits_head and not is_fixed and side % (CELLS * 4) == 0,
-        middle=_MIDDLE_OF_B1 if name == DEFAULT_ENCODER and not recipe.modules else {},
+        trim=preset.refits_head and not is_fixed and side % (CELLS * 4) == 0,
+        middle=_MIDDLE_OF_B1 if name == DEFAULT_ENCODER and not preset.modules else {},
         mean=published["mean"],
         std=published["std"],
     )

@@ -20,7 +20,7 @@ from napari_tsor.prostate.training.engine.ddp import TrainingGroup
 from napari_tsor.prostate.training.engine.job import ModuleJob
 from napari_tsor.prostate.training.engine.run_module import new_task
 from napari_tsor.prostate.training.galleries import view_preview
-from napari_tsor.prostate.training.module_jobs import cut_cases, module_job
+from napari_tsor.prostate.training.module_jobs import cut_slides, module_job
 from napari_tsor.slides.source import Rgb
 
 _SAMPLE_SLIDES = 4
@@ -35,35 +35,39 @@ def estimate(
 ) -> tuple[float, str, Rgb | None]:
     """Seconds from a cold start, the device, and for Module 2 a picture of its views."""
     report = steady(listener, Progress("Estimating the time"))
-    cases = [case for case in training_cohort(config, report).slides if case.split != "test"]
-    training = [case for case in cases if case.split == "train"]
+    slides = [slide for slide in training_cohort(config, report).slides if slide.split != "test"]
+    training = [slide for slide in slides if slide.split == "train"]
     # Cancer first, since Module 1 may learn from nothing else.
-    sample = sorted(training, key=lambda case: (not case.isup, case.fingerprint))[:_SAMPLE_SLIDES]
-    slides, unusable = cut_cases(sample, config, weights.card, report)
-    if not slides:
+    sample = sorted(training, key=lambda slide: (not slide.isup, slide.fingerprint))[
+        :_SAMPLE_SLIDES
+    ]
+    cut, unusable = cut_slides(sample, config, weights.card, report)
+    if not cut:
         raise TsorError(f"{unusable[0].slide}: {unusable[0].detail}")
-    sizes = np.array([len(slide.cuts[0].cells) for slide in slides.values()])
+    sizes = np.array([len(slide.cuts[0].cells) for slide in cut.values()])
     device, views = choose_device(config.device), None
 
-    encoded = sizes.mean() * len(cases) * view_count(config, len(cases))
-    per_patch = _READ_SECONDS + _encoding_seconds(module_job(3, config, weights, slides), device)
-    seconds = _FIXED_SECONDS + encoded * per_patch + _HEAD_SECONDS * len(cases)
-    for module in config.modules if config.recipe.modules else ():
-        job = module_job(module, config, weights, slides)
+    encoded = sizes.mean() * len(slides) * view_count(config, len(slides))
+    per_patch = _READ_SECONDS + _encoding_seconds(module_job(3, config, weights, cut), device)
+    seconds = _FIXED_SECONDS + encoded * per_patch + _HEAD_SECONDS * len(slides)
+    for module in config.modules if config.trains_encoder else ():
+        job = module_job(module, config, weights, cut)
         if module == 2:
             views, seconds = view_preview(job), _FIXED_SECONDS
         report(Progress("Timing a step"))
-        patches = job.settings.epochs * patches_per_epoch(job, cases, sizes)
+        patches = job.settings.epochs * patches_per_epoch(job, slides, sizes)
         seconds += patches * training_seconds(job, device) / config.processes
     return seconds, device, views
 
 
-def patches_per_epoch(job: ModuleJob, cases: Sequence[LabelledSlide], sizes: NDArray[Any]) -> float:
+def patches_per_epoch(
+    job: ModuleJob, slides: Sequence[LabelledSlide], sizes: NDArray[Any]
+) -> float:
     """With validation counted by its cost. `sizes` is the patches of each slide in a sample."""
-    settings, training = job.settings, [case for case in cases if case.split == "train"]
+    settings, training = job.settings, [slide for slide in slides if slide.split == "train"]
     if job.module == 2:
         return min(4 * settings.patches_per_class, 0.7 * sizes.mean() * len(training))
-    held_out = sizes.mean() * sum(case.split == "validation" for case in cases)
+    held_out = sizes.mean() * sum(slide.split == "validation" for slide in slides)
     learners = sum(job.module > 1 or settings.benign_slides or c.isup > 0 for c in training)
     return learners * sizes.clip(max=settings.bag_size).mean() + _FORWARD_SHARE * held_out
 

@@ -60,9 +60,9 @@ def stray_loss(probabilities: Tensor, shares: Tensor, targets: Tensor) -> Tensor
     return -((allowed.clamp(min=1e-6).log() * shares).sum(dim=1) / shares.sum(dim=1)).mean()
 
 
-def pattern_targets(case: LabelledSlide) -> tuple[float, ...]:
+def pattern_targets(slide: LabelledSlide) -> tuple[float, ...]:
     """Whether the slide has pattern 3, 4 and 5; NaN where an ISUP grade alone leaves it open."""
-    scores = [case.gleason] if case.gleason else [s for s in SCORES if s.isup == case.isup]
+    scores = [slide.gleason] if slide.gleason else [s for s in SCORES if s.isup == slide.isup]
     answers = (
         {pattern in (score.primary, score.secondary) for score in scores}
         for pattern in PATTERNS[1:]

@@ -51,10 +51,10 @@ def weights(run, module):
 
 def job_for(module, settings, **changes):
     config = TrainConfig(**settings | changes, out="unused")
-    cases = [case for case in training_cohort(config, ignore).slides if case.split != "test"]
+    slides = [slide for slide in training_cohort(config, ignore).slides if slide.split != "test"]
     encoder = pretrained_encoder(config, ignore)
-    slides, _ = module_jobs.cut_cases(cases, config, encoder.card, ignore)
-    return module_jobs.module_job(module, config, encoder, slides)
+    slides, _ = module_jobs.cut_slides(slides, config, encoder.card, ignore)
+    return module_jobs.module_job(module, config, encoder, cut)
 
 
 def stop_at(stage, done):

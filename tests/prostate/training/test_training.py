@@ -165,7 +165,7 @@ def test_a_failed_download_says_what_to_do(lab, tmp_path, monkeypatch):
         train(TrainConfig(**lab | {"encoder_weights": None}, out=tmp_path))
 
 
-def cases(count, split="train"):
+def slides(count, split="train"):
     return [
         LabelledSlide(str(i), Path(), str(i), i % 6, None, None, split, group=f"{split}{i // 3}")
         for i in range(count)
@@ -174,7 +174,7 @@ def cases(count, split="train"):
 
 @pytest.mark.parametrize("count", [7, 12, 100])
 def test_cross_validation_scores_each_slide_once_with_its_patient_held_out(count):
-    cohort = cases(count)
+    cohort = slides(count)
     folds = validation.folds(cohort, 0)
     assert sorted(index for _, held_out in folds for index in held_out) == list(range(count))
     for fitted, held_out in folds:

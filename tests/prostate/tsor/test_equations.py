@@ -63,8 +63,8 @@ def test_equation_2_is_binary_cross_entropy_over_the_known_patterns():
     ],
 )
 def test_a_grade_alone_says_only_what_all_its_scores_share(isup, gleason, expected):
-    case = LabelledSlide("", Path(), "", isup, gleason, None, "train")
-    assert pattern_targets(case) == pytest.approx(expected, nan_ok=True)
+    slide = LabelledSlide("", Path(), "", isup, gleason, None, "train")
+    assert pattern_targets(slide) == pytest.approx(expected, nan_ok=True)
 
 
 def test_the_patch_set_is_balanced_and_ranked_by_tissue():

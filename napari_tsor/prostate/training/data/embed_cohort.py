@@ -20,16 +20,19 @@ def view_count(config: TrainConfig, slides: int) -> int:
     return config.views or min(_MAX_VIEWS, math.ceil(_VIEW_BUDGET / slides))
 
 
-def embed_cases(
-    cases: Sequence[LabelledSlide], config: TrainConfig, weights: EncoderWeights, listener: Listener
+def embed_slides(
+    slides: Sequence[LabelledSlide],
+    config: TrainConfig,
+    weights: EncoderWeights,
+    listener: Listener,
 ) -> tuple[list[Example], list[LeftOutRow]]:
-    embedder = Embedder(weights, config, view_count(config, len(cases)))
-    place = place_for(config, [case.path for case in cases], weights.file)
+    embedder = Embedder(weights, config, view_count(config, len(slides)))
+    place = place_for(config, [slide.path for slide in slides], weights.file)
     try:
         if not config.scheduler:
             embedder.encoder(listener)  # here, where a first conversion can show its progress
-        made, problems = each_usable(embedder, cases, place, "Encoding slides", listener)
+        made, left_out = each_usable(embedder, slides, place, "Encoding slides", listener)
     finally:
         release_encoder()
     middle = sum(weights.card.middle.values())
-    return [Example(case, *bags, middle) for case, bags in made.items()], problems
+    return [Example(slide, *bags, middle) for slide, bags in made.items()], left_out

@@ -25,13 +25,13 @@ class Embedder:
     views: int
     """Of a training slide; a validation slide has the plain one alone."""
 
-    def __call__(self, case: LabelledSlide, listener: Listener) -> tuple[tuple[Bag, ...], bool]:
+    def __call__(self, labelled: LabelledSlide, listener: Listener) -> tuple[tuple[Bag, ...], bool]:
         """The bag of each view, and whether the slide is synthetic."""
         card, bags = self.weights.card, []
-        cache, count = BagCache(card, case.path), self.views if case.split == "train" else 1
-        with Slide(case.path) as slide:
+        cache, count = BagCache(card, labelled.path), self.views if labelled.split == "train" else 1
+        with Slide(labelled.path) as slide:
             size, plain = self.config.pixel_size(slide.pixel_size), None
-            for view in (View(case.fingerprint, number) for number in range(count)):
+            for view in (View(labelled.fingerprint, number) for number in range(count)):
                 bag = cache.load(view, size) if size else None
                 if bag is None:
                     tissue = plain = plain or screen(slide, size, card.grid, listener)

@@ -62,12 +62,12 @@ class Cut(BaseModel):
 
 
 def cut_slide(
-    config: JobConfig, grid: Grid, grids: int, case: LabelledSlide, listener: Listener
+    config: JobConfig, grid: Grid, grids: int, labelled: LabelledSlide, listener: Listener
 ) -> list[Cut]:
     """The patches on the plain grid, then for a training slide on `grids - 1` shifted ones."""
-    cuts, fingerprint, content = [], case.fingerprint, checksum(case.path)
-    shifts = range(grids - 1 if case.split == "train" else 0)
-    with Slide(case.path) as slide:
+    cuts, fingerprint, content = [], labelled.fingerprint, checksum(labelled.path)
+    shifts = range(grids - 1 if labelled.split == "train" else 0)
+    with Slide(labelled.path) as slide:
         size, plain = config.pixel_size(slide.pixel_size), None
         for shifted in [grid, *(View(fingerprint, 2 * n + 1).grid(grid) for n in shifts)]:
             file = _file(content, size, shifted)

@@ -34,14 +34,16 @@ def pseudo_label(examples: Sequence[Example], head: PatternHead) -> list[Labelle
     """Each patch's likeliest class, unless it is a sliver or its slide's score rules that out."""
     patches = []
     for example in examples:
-        bag, case = example.views[0], example.case
-        possible = [True, *(target != 0 for target in pattern_targets(case))]
+        bag, slide = example.views[0], example.slide
+        possible = [True, *(target != 0 for target in pattern_targets(slide))]
         best = head(torch.tensor(bag.embeddings).float()).max(dim=1)
         columns = (bag.cells, bag.shares, best.indices, best.values)
         for cell, share, index, p in zip(*(part.tolist() for part in columns), strict=True):
             if possible[index] and share >= SLIVER:
                 facts = (PATTERNS[index], round(p, 4), round(share, 4))
-                patches.append(LabelledPatch(case.name, case.fingerprint, cell[0], cell[1], *facts))
+                patches.append(
+                    LabelledPatch(slide.name, slide.fingerprint, cell[0], cell[1], *facts)
+                )
     return patches
 
 

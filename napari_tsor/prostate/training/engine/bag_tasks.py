@@ -53,9 +53,9 @@ def split_to_fit(sizes: Sequence[int], room: int) -> list[list[int]]:
 
 class BagTask(Task):
     def __init__(
-        self, job: ModuleJob, team: TrainingGroup, slides: Sequence[TrainingSlide]
+        self, job: ModuleJob, group: TrainingGroup, slides: Sequence[TrainingSlide]
     ) -> None:
-        super().__init__(job, team)
+        super().__init__(job, group)
         self.slides, self.items = slides, len(slides)
         self.patterns = PatternHead(self.encoder.size)
 
@@ -100,7 +100,7 @@ class BagTask(Task):
 
     def embed(self, bags: Bags) -> tuple[Tensor, Tensor]:
         """Embeddings and tissue shares by slide. Short bags are padded with a share of 0."""
-        device = self.team.device
+        device = self.group.device
         embeddings = self.encoder(bags.patches.views(bags.pipeline, bags.settings, device))
         by_slide = list(embeddings.split([len(bag) for bag in bags.shares]))
         return pad_sequence(by_slide, True), pad_sequence(bags.shares, True).to(device)
@@ -121,15 +121,15 @@ class BagTask(Task):
     def held_out(
         self, predict: Callable[[Tensor, Tensor], Tensor], width: int, on_batch: Callable[[], None]
     ) -> Tensor:
-        """A row for each validation slide. Each process of the team fills in its share."""
-        rank, size = self.team.rank, self.team.size
+        """A row for each validation slide. Each process of the group fills in its share."""
+        rank, size = self.group.rank, self.group.size
         rows = [torch.zeros(0, width)]
         for _, embeddings, shares in self.embed_plain(self.job.validation[rank::size]):
             rows.append(predict(embeddings, shares).cpu())
             on_batch()
         table = torch.zeros(len(self.job.validation), width)
         table[rank::size] = torch.cat(rows)
-        return self.team.total(table)
+        return self.group.total(table)
 
     def bag_patterns(self, embeddings: Tensor, shares: Tensor) -> Tensor:
         return bag_probabilities(self.patterns(embeddings), shares, self.settings.top_k)
@@ -138,9 +138,9 @@ class BagTask(Task):
 class Module1Task(BagTask):
     """Module 1."""
 
-    def __init__(self, job: ModuleJob, team: TrainingGroup) -> None:
+    def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
         slides = [slide for slide in job.train if slide.isup or job.settings.benign_slides]
-        super().__init__(job, team, slides)
+        super().__init__(job, group, slides)
 
     def forward(self, part: Bags) -> Tensor:
         found = self.bag_patterns(*self.embed(part))
@@ -156,8 +156,8 @@ class Module1Task(BagTask):
 class Module3Task(BagTask):
     """Module 3."""
 
-    def __init__(self, job: ModuleJob, team: TrainingGroup) -> None:
-        super().__init__(job, team, job.train)
+    def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
+        super().__init__(job, group, job.train)
         self.head = GradeHead(self.encoder.size, _ATTENTION_SIZE, self.settings.loss)
 
     def adapt_to(self, embeddings: Tensor) -> None:

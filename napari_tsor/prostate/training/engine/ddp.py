@@ -1,4 +1,4 @@
-"""The processes that train together through DDP. One process alone is a team too."""
+"""The processes that train together through DDP. One process alone is a group too."""
 
 import os
 import subprocess
@@ -36,7 +36,7 @@ class TrainingGroup:
         return self.rank == 0
 
     def total(self, values: Tensor) -> Tensor:
-        """The sum, over the team, of a tensor on the CPU."""
+        """The sum, over the group, of a tensor on the CPU."""
         if self.size > 1:
             distributed.all_reduce(values, group=self.channel)
         return values
@@ -53,7 +53,7 @@ def is_follower() -> bool:
 
 @contextmanager
 def join_group(device: str, processes: int, run: Path) -> Iterator[TrainingGroup]:
-    """Join the team that this process was started in, or else start one of `processes`."""
+    """Join the group that this process was started in, or else start one of `processes`."""
     size = int(os.environ.get("WORLD_SIZE", 1))
     if max(size, processes) == 1:
         yield TrainingGroup(torch.device(device))
@@ -79,7 +79,7 @@ def join_group(device: str, processes: int, run: Path) -> Iterator[TrainingGroup
 
 def _start_followers(size: int, run: Path, device: str, stack: ExitStack) -> str:
     place = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "to")
-    if sys.platform != "win32":  # a team on one computer listens on that computer alone
+    if sys.platform != "win32":  # a group on one computer listens on that computer alone
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     threads = torch.get_num_threads()
     torch.set_num_threads(max(1, threads // size))

@@ -40,5 +40,5 @@ class ModuleJob(BaseModel):
     """Module 2's patches: a position in `train`, and one in that slide's plain cut."""
 
     def random(self, *purpose: int) -> np.random.Generator:
-        """Randomness follows from its purpose, so neither resuming nor a team's size changes it."""
+        """Randomness follows from its purpose, so neither resuming nor a group's size changes it."""
         return np.random.default_rng([self.seed, self.module, len(purpose), *purpose])

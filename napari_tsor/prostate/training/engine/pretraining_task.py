@@ -55,8 +55,8 @@ def load_batch(
 class Module2Task(Task):
     first_spread: Tensor
 
-    def __init__(self, job: ModuleJob, team: TrainingGroup) -> None:
-        super().__init__(job, team)
+    def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
+        super().__init__(job, group)
         self.items = len(job.patch_set)
         self.projector, self.predictor = _mlp(self.encoder.size), _mlp(_OUTPUT)
         self.teacher = self.new_encoder().requires_grad_(False)
@@ -82,7 +82,7 @@ class Module2Task(Task):
         """The four terms of equations 6 and 7, so that one view is in memory at a time."""
         for number, weight in ((0, 1.0), (2, self.settings.stain_weight)):
             if weight:
-                one, other = (batch.views(number + n, self.team.device) for n in (0, 1))
+                one, other = (batch.views(number + n, self.group.device) for n in (0, 1))
                 yield one, other, weight / 2
                 yield other, one, weight / 2
 
@@ -118,5 +118,5 @@ class Module2Task(Task):
         return read_ahead_batches(load, self._held_out, max(2, self.settings.batch_size))
 
     def _plain(self, batch: Batch) -> Tensor:
-        views = batch.patches.views(PIPELINES["none"], batch.settings[0], self.team.device)
+        views = batch.patches.views(PIPELINES["none"], batch.settings[0], self.group.device)
         return self.encoder(views)

@@ -1,4 +1,4 @@
-"""Carrying out a module's job, as the leader of a team or as one of its followers."""
+"""Carrying out a module's job, as the leader of a group or as one of its followers."""
 
 import sys
 from collections.abc import Callable
@@ -32,22 +32,22 @@ _TASKS: dict[int, Callable[[ModuleJob, TrainingGroup], Task]] = {
 }
 
 
-def new_task(job: ModuleJob, team: TrainingGroup) -> Task:
+def new_task(job: ModuleJob, group: TrainingGroup) -> Task:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(job.seed)
-        return _TASKS[job.module](job, team).to(team.device)
+        return _TASKS[job.module](job, group).to(group.device)
 
 
 def lead(
-    job: ModuleJob, record: ModuleRecord, folder: Path, team: TrainingGroup, listener: Listener
+    job: ModuleJob, record: ModuleRecord, folder: Path, group: TrainingGroup, listener: Listener
 ) -> ModuleRecord:
-    """Train with the team, and write the encoder and the heads into the module's folder."""
+    """Train with the group, and write the encoder and the heads into the module's folder."""
     record.save(folder)
-    if team.size > 1:
+    if group.size > 1:
         write_file(folder / JOB_FILE, job.model_dump_json().encode())
-    team.announce(job.module)
+    group.announce(job.module)
     try:
-        task = new_task(job, team)
+        task = new_task(job, group)
         record = Trainer(task, record, folder, listener).fit()
     except torch.OutOfMemoryError as error:
         raise TsorError(
@@ -65,13 +65,13 @@ def lead(
 
 def follow(run: Path, device: str) -> None:
     """Help with each module that the leader announces, until it announces none."""
-    with join_group(device, 1, run) as team:
-        while module := team.announce():
+    with join_group(device, 1, run) as group:
+        while module := group.announce():
             folder = module_folder(run, module)
             job = read_versioned(folder / JOB_FILE, ModuleJob, TsorError)
             record = read_record(folder)
             assert record
-            Trainer(new_task(job, team), record, folder, ignore).fit()
+            Trainer(new_task(job, group), record, folder, ignore).fit()
 
 
 if __name__ == "__main__":

@@ -32,13 +32,13 @@ class Task(nn.Module, ABC):
     items: int
     """How many slides, or patches, make an epoch."""
 
-    def __init__(self, job: ModuleJob, team: TrainingGroup) -> None:
+    def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
         super().__init__()
-        self.job, self.settings, self.team = job, job.settings, team
+        self.job, self.settings, self.group = job, job.settings, group
         self.encoder = self.new_encoder()
 
     def new_encoder(self) -> TrainableEncoder:
-        job, device = self.job, self.team.device
+        job, device = self.job, self.group.device
         encoder = load_encoder(EncoderWeights(job.encoder, job.encoder_file)).to(device)
         dtype = training_precision(device, full_precision=job.full_precision)
         return TrainableEncoder(encoder, job.encoder.patch_px, dtype)

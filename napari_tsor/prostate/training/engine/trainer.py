@@ -32,18 +32,18 @@ def rate_factor(step: int, steps: int) -> float:
 
 class Trainer:
     def __init__(self, task: Task, record: ModuleRecord, folder: Path, listener: Listener) -> None:
-        self.task, self.team, self.folder, self._listener = task, task.team, folder, listener
+        self.task, self.group, self.folder, self._listener = task, task.group, folder, listener
         settings = task.settings
         self.batch_size = min(settings.batch_size, task.items)
-        if self.batch_size < 2 * self.team.size:  # for batch norm
+        if self.batch_size < 2 * self.group.size:  # for batch norm
             raise TsorError(
                 f"Module {task.job.module} needs a batch of at least 2 for each process, and has "
-                f"{self.batch_size} for {self.team.size}. Raise --batch-size, or add slides."
+                f"{self.batch_size} for {self.group.size}. Raise --batch-size, or add slides."
             )
         record.steps_per_epoch = math.ceil(task.items / self.batch_size)
         self.steps = settings.epochs * record.steps_per_epoch
 
-        task.to(self.team.device)
+        task.to(self.group.device)
         groups: tuple[list[Any], list[Any]] = ([], [])
         for name, parameter in task.named_parameters():
             if parameter.requires_grad:
@@ -52,14 +52,14 @@ class Trainer:
             settings.learning_rate,
             settings.head_learning_rate or settings.learning_rate,
         )
-        on_mps = self.team.device.type == "mps"
-        optimiser = torch.optim.Adam([{"params": group} for group in groups], fused=not on_mps)
+        on_mps = self.group.device.type == "mps"
+        optimiser = torch.optim.Adam([{"params": group} for one in groups], fused=not on_mps)
         scaler = torch.amp.GradScaler(enabled=task.encoder.dtype == torch.float16)
         self.state = TrainingState(task, optimiser, scaler, record)
         if not self.state.restore(folder):
             task.prepare()
         self._network: Any = task
-        if self.team.size > 1:
+        if self.group.size > 1:
             self._network = DistributedDataParallel(task, find_unused_parameters=True)
         self._stop_wanted = False
         self._saved_at = self._recorded_at = time.monotonic()
@@ -84,22 +84,22 @@ class Trainer:
         # The last batch is filled up from the first.
         order = self.task.job.random(epoch).permutation(self.task.items)
         batch = np.resize(order, (per_epoch, self.batch_size))[number]
-        return self.task.load(batch[self.team.rank :: self.team.size].tolist(), epoch)
+        return self.task.load(batch[self.group.rank :: self.group.size].tolist(), epoch)
 
     def _step(self, batch: Any) -> None:
         state, record = self.state, self.state.record
-        for group, rate in zip(state.optimiser.param_groups, self._rates, strict=True):
-            group["lr"] = rate * rate_factor(record.step, self.steps)
-        total = torch.zeros((), device=self.team.device)
+        for parameters, rate in zip(state.optimiser.param_groups, self._rates, strict=True):
+            parameters["lr"] = rate * rate_factor(record.step, self.steps)
+        total = torch.zeros((), device=self.group.device)
         for part, following in itertools.pairwise([*self.task.parts(batch), None]):
             # Gradients cross the network once, with the last part.
-            waits = following is not None and self.team.size > 1
+            waits = following is not None and self.group.size > 1
             with self._network.no_sync() if waits else nullcontext():
                 loss = self._network(part) / self.batch_size
-                state.scaler.scale(loss * self.team.size).backward()  # DDP takes the mean
+                state.scaler.scale(loss * self.group.size).backward()  # DDP takes the mean
             total += loss.detach()
         self._report_progress()
-        shared = self.team.total(torch.tensor([total.item(), self._stop_wanted]))
+        shared = self.group.total(torch.tensor([total.item(), self._stop_wanted]))
         if not shared[0].isfinite():
             raise TsorError(
                 f"Module {self.task.job.module} diverged: its loss is no longer a number. Start "
@@ -128,23 +128,23 @@ class Trainer:
         """False if training cannot usefully go on."""
         state, record = self.state, self.state.record
         with torch.no_grad():
-            verdict = self.task.eval().validate(self._report_progress)
+            outcome = self.task.eval().validate(self._report_progress)
         self.task.train()
-        record.epochs.append(verdict.figures)
-        record.confusion = verdict.confusion
+        record.epochs.append(outcome.figures)
+        record.confusion = outcome.confusion
         name = f"Module {self.task.job.module}, epoch {len(record.epochs)}"
         figures = (
-            f"{key} {value:.3f}" for key, value in verdict.figures.items() if value is not None
+            f"{key} {value:.3f}" for key, value in outcome.figures.items() if value is not None
         )
         self._report(Notice(f"{name}: {', '.join(figures)}"))
-        if self.team.announce(verdict.collapsed):
+        if self.group.announce(outcome.collapsed):
             message = f"{name}: the encoder has collapsed, and gives all patches one embedding."
             if not state.kept:
                 raise TsorError(f"{message} Start again with a lower learning rate.")
             self._report(Notice(f"{message} Epoch {record.kept_epoch} is kept."))
             return False
-        if state.kept_score is None or verdict.score >= state.kept_score:
-            state.kept_score, record.kept_epoch = verdict.score, len(record.epochs)
+        if state.kept_score is None or outcome.score >= state.kept_score:
+            state.kept_score, record.kept_epoch = outcome.score, len(record.epochs)
             weights = self.task.state_dict().items()
             state.kept = {k: v.to("cpu", copy=True) for k, v in weights if "teacher" not in k}
         self._save(now=True)
@@ -156,14 +156,14 @@ class Trainer:
         self._report(Progress(f"Module {task.job.module}: {epoch}", record.step, self.steps))
 
     def _report(self, event: Event) -> None:
-        """A stop waits for the end of a step, where the whole team can be saved."""
+        """A stop waits for the end of a step, where the whole group can be saved."""
         try:
             self._listener(event)
         except CancelledError:
             self._stop_wanted = True
 
     def _save(self, *, now: bool) -> None:
-        if not self.team.leads:
+        if not self.group.leads:
             return
         if now or time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S:
             self.state.save(self.folder)

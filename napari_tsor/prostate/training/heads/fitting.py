@@ -31,7 +31,7 @@ _REFERENCE_PATCHES = 2048
 
 @dataclass(frozen=True)
 class Example:
-    case: LabelledSlide
+    slide: LabelledSlide
     views: tuple[Bag, ...]
     """The plain view first."""
     synthetic: bool
@@ -70,8 +70,8 @@ def fit_readout(
     for _ in range(steps):
         batch = [examples[i] for i in random.integers(len(examples), size=FROZEN.batch_size)]
         embeddings, shares = padded([_draw_bag(example, random) for example in batch])
-        grades = torch.tensor([example.case.isup for example in batch])
-        targets = torch.tensor([pattern_targets(example.case) for example in batch])
+        grades = torch.tensor([example.slide.isup for example in batch])
+        targets = torch.tensor([pattern_targets(example.slide) for example in batch])
         patterns = readout.patterns(embeddings)
         found = bag_probabilities(patterns, shares, settings.top_k)
         losses = grade_loss(head(embeddings, shares)[0], grades), pattern_loss(found, targets)
@@ -89,7 +89,7 @@ def _fit_composition(examples: Sequence[Example], patterns: PatternHead) -> Comp
     with torch.no_grad():
         slides = (padded(example.views) for example in examples)
         found = torch.cat([head.describe(patterns(bags), shares) for bags, shares in slides])
-    grades = torch.tensor([example.case.isup for example in examples for _ in example.views])
+    grades = torch.tensor([example.slide.isup for example in examples for _ in example.views])
     optimiser = torch.optim.LBFGS(head.parameters(), max_iter=60, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:

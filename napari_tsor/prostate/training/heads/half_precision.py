@@ -43,7 +43,7 @@ def measure_drift(
     for done, example in enumerate(chosen):
         report = steady(listener, Progress("Checking half precision", done, len(chosen)))
         halved = None
-        with passing_over_slide_faults(), Slide(example.case.path) as slide:
+        with passing_over_slide_faults(), Slide(example.slide.path) as slide:
             tissue = screen(slide, config.pixel_size(slide.pixel_size), weights.card.grid)
             halved = embed(tissue, encoder, report)
         if halved is None:

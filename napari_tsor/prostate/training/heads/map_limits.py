@@ -37,14 +37,14 @@ def choose_limits(
     count = min(len(by_grade), max(_FEWEST, len(by_grade) // 2), _MOST)
     chosen = [by_grade[index * len(by_grade) // count] for index in range(count)]
     cells, labels = [], []
-    for done, (head, case) in enumerate(chosen):
+    for done, (head, known) in enumerate(chosen):
         report = steady(listener, Progress("Setting the smallest focus", done, count))
         # A slide that has gone since it was encoded is not worth the whole run.
-        with passing_over_slide_faults(), Slide(case.path) as slide:
+        with passing_over_slide_faults(), Slide(known.path) as slide:
             tissue = screen(slide, config.pixel_size(slide.pixel_size), encoder.card.grid)
-            embed(tissue, encoder, report, mapper=(mapper := MapBuilder(tissue, head)))
-            cells.append(mapper.cells())
-            labels.append(case.isup)
+            embed(tissue, encoder, report, map_builder=(map_builder := MapBuilder(tissue, head)))
+            cells.append(map_builder.cells())
+            labels.append(known.isup)
     if not cells:
         return MapCard()
     cards = []

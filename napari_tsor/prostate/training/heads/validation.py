@@ -19,9 +19,9 @@ from napari_tsor.prostate.tsor.ordinal import grade_probabilities, most_likely_g
 _FOLDS = 5
 
 
-def folds(cases: Sequence[LabelledSlide], seed: int) -> list[tuple[list[int], list[int]]]:
+def folds(slides: Sequence[LabelledSlide], seed: int) -> list[tuple[list[int], list[int]]]:
     """Positions to fit on and to hold out, stratified, with each patient on one side."""
-    grades, patients = [case.isup for case in cases], [case.group for case in cases]
+    grades, patients = [slide.isup for slide in slides], [slide.group for slide in slides]
     count = min(_FOLDS, len(set(patients)))
     splitter = StratifiedGroupKFold if np.bincount(grades).max() >= count else GroupKFold
     with warnings.catch_warnings(action="ignore"):  # a rare grade cannot be in every fold

@@ -29,9 +29,11 @@ class _CardPart(BaseModel):
 
 
 class EncoderCard(_CardPart):
+    """The encoder's architecture, and the patches that it takes."""
+
     name: EncoderName
     arguments: dict[Argument, bool | int | float | str | None] = {}
-    """For timm, where the encoder differs from the architecture of that name."""
+    """The arguments for timm, where the encoder differs from the architecture of that name."""
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     mpp: float = Field(ge=0.1, le=10)
     patch_px: int = Field(ge=32, le=1024)
@@ -48,6 +50,8 @@ class EncoderCard(_CardPart):
 
 
 class TrainingCard(_CardPart):
+    """How the model was trained, and on which slides."""
+
     preset: str
     seed: int
     views: int
@@ -56,11 +60,11 @@ class TrainingCard(_CardPart):
     patients: int
     slides_per_grade: tuple[int, int, int, int, int, int]
     fingerprints: tuple[str, ...]
-    """Of every slide that the model was fitted or calibrated on."""
+    """The fingerprint of every slide that the model was fitted or calibrated on."""
 
 
 class ValidationCard(_CardPart):
-    """Figures from slides that the scoring head was not fitted on. None where undefined."""
+    """Figures from slides that the scoring head was not fitted on. An undefined one is None."""
 
     method: str
     slides: int
@@ -70,7 +74,7 @@ class ValidationCard(_CardPart):
 
 
 class DistanceLimits(_CardPart):
-    """Distances from the training tissue: the usual one, and where trust ends."""
+    """The usual distance from the training tissue, and the limits for review and refusal."""
 
     typical: float = Field(gt=0)
     review: float
@@ -78,20 +82,22 @@ class DistanceLimits(_CardPart):
 
 
 class MapCard(_CardPart):
-    """How cells become a map. The defaults serve models that were made without these."""
+    """The settings by which cells become a map. The defaults serve models that state none."""
 
     smoothing_um: float = Field(default=80, gt=0, le=500)
     smallest_focus_mm2: float = Field(default=0.05, ge=0)
-    """Of tumour; anything smaller is shown as benign, and toured as suspicious."""
+    """The least area of a tumour focus. A smaller one is shown as benign, and toured as suspect."""
     smallest_pattern_mm2: float = Field(default=0.1, ge=0)
-    """Of a second pattern within a focus."""
+    """The least area of a second pattern within a focus."""
     slides: int = 0
-    """The held-out slides on which these three were chosen."""
+    """The number of held-out slides on which the three settings above were chosen."""
     agreement: float | None = None
     """How often their maps gave their labels. The limits were chosen by it, so it runs high."""
 
 
 class ModelCard(_CardPart):
+    """The content of a model's card.json."""
+
     format_version: Literal[1] = 1
     name: str
     created: date
@@ -107,13 +113,14 @@ class ModelCard(_CardPart):
     pattern_map: MapCard = MapCard()
 
     def caveats(self) -> list[str]:
-        """What has to stand beside each of this model's results."""
+        """Return the warnings that must stand beside each of this model's results."""
         caveats = []
         if self.synthetic:
             caveats.append(
                 "SYNTHETIC: this model learned from generated tissue, not from patients."
             )
-        if unseen := [str(grade) for grade in GRADES if not self.training.slides_per_grade[grade]]:
+        unseen = [str(grade) for grade in GRADES if not self.training.slides_per_grade[grade]]
+        if unseen:
             caveats.append(
                 f"This model never saw ISUP {', '.join(unseen)} in training, so it cannot "
                 f"recognise {'that grade' if len(unseen) == 1 else 'those grades'}."
@@ -121,32 +128,48 @@ class ModelCard(_CardPart):
         return caveats
 
     def describe_validation(self) -> str:
+        """Return the validation figures as one sentence."""
         figures = self.validation
+        slides = "synthetic slides" if self.synthetic else "slides"
         kappa, auc = (
             "undefined" if value is None else f"{value:.2f}"
             for value in (figures.kappa, figures.detection_auc)
         )
         return (
             f"Quadratic kappa {kappa}, exact grade {figures.accuracy:.0%}, cancer detection AUC "
-            f"{auc}, on {figures.slides} {'synthetic ' * self.synthetic}slides ({figures.method})."
+            f"{auc}, on {figures.slides} {slides} ({figures.method})."
         )
 
 
 def model_folder(path: Path) -> Path:
-    """The model's folder, given that folder, its card, or the training run that holds it."""
-    for folder in (path, path / "model", *([path.parent] if path.is_file() else [])):
+    """Return the model's folder, given that folder, its card, or the training run that holds it."""
+    candidates = [path.parent] if path.is_file() else [path, path / "model"]
+    for folder in candidates:
         if (folder / CARD_FILE).is_file():
             return folder
-    problem = f"it has no {CARD_FILE}" if path.exists() else "it does not exist"
-    raise ModelError(f"{path} is not a model: {problem}. Choose a folder made by `tsor train`.")
+    cause = f"it has no {CARD_FILE}" if path.exists() else "it does not exist"
+    raise ModelError(f"{path} is not a model: {cause}. Choose a folder made by `tsor train`.")
 
 
 def read_card(path: Path) -> ModelCard:
+    """Read a model's description, without loading the model.
+
+    Parameters
+    ----------
+    path : Path
+        The model's folder, its card.json, or the training run that holds it.
+
+    Returns
+    -------
+    ModelCard
+        The model's `name`, its `encoder`, what it learned from (`training`), and its figures on
+        held-out slides (`validation`).
+    """
     return read_versioned(model_folder(path) / CARD_FILE, ModelCard, ModelError)
 
 
 def check_files(folder: Path) -> ModelCard:
-    """The card of a model whose weights are the ones that the card describes."""
+    """Return a model's card, after checking that its weights match the card's checksums."""
     card = read_card(folder)
     for name, expected in ((ENCODER_FILE, card.encoder.sha256), (HEAD_FILE, card.head_sha256)):
         if not (folder / name).is_file() or sha256_of(folder / name) != expected:

@@ -16,7 +16,10 @@ _LEAST_MM2 = 0.05
 
 
 def crop_tissue(tissue: Tissue, exclusions: Sequence[Ring], region: Ring | None) -> Tissue:
-    """Excluded pixels are painted over. Those around a region stay, as its context."""
+    """Return the tissue that is inside the region and outside the exclusions.
+
+    Excluded pixels are painted over. Those around a region stay, as its context.
+    """
     if not exclusions and region is None:
         return tissue
     hidden = _covered(tissue, area_of(*exclusions))
@@ -40,6 +43,7 @@ def crop_tissue(tissue: Tissue, exclusions: Sequence[Ring], region: Ring | None)
 
 
 def _covered(tissue: Tissue, area: Any) -> Mask:
+    """Return, for each patch, a mask of its pixels that lie in the area."""
     side = tissue.grid.patch_um
     y, x = tissue.cells.T * side
     steps = (np.arange(MASK_SIDE) + 0.5) * side / MASK_SIDE

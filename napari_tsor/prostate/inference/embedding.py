@@ -43,7 +43,10 @@ def embed(
     view: View = PLAIN,
     map_builder: MapBuilder | None = None,
 ) -> Bag:
-    """`map_builder` is given each patch's spatial features, for which the view must not turn it."""
+    """Encode all of a slide's tissue, and return its bag.
+
+    A `map_builder` is given each patch's spatial features. It needs a view that turns no patch.
+    """
     count = len(tissue.cells)
     embeddings = np.empty((count, 0), np.float32)
     order = list(range(count))
@@ -77,13 +80,14 @@ class BagCache:
         self._folder = cache_dir() / "embeddings" / key.hexdigest()[:16]
 
     def load(self, view: View, pixel_size: PixelSize) -> Bag | None:
+        """Return a view's bag, or None if it is not cached."""
         with suppress(OSError, safetensors.SafetensorError):  # absent or damaged
             stored = safetensors.numpy.load(self._file(view, pixel_size).read_bytes())
             return Bag(**stored)
         return None
 
     def store(self, view: View, pixel_size: PixelSize, bag: Bag) -> Bag:
-        """Returns the bag as it will load, so that a cached run trains the same model."""
+        """Store a bag, and return it as it will load, so that cached runs train the same model."""
         bag = replace(bag, embeddings=bag.embeddings.astype(np.float16))
         write_file(self._file(view, pixel_size), safetensors.numpy.save(vars(bag)))
         return bag

@@ -1,4 +1,4 @@
-"""A loaded model, and its outcome on one slide."""
+"""A loaded model, and its result for one slide."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from napari_tsor.prostate.inference.embedding import embed
 from napari_tsor.prostate.inference.predict_map import CellHead, MapBuilder
 from napari_tsor.prostate.inference.runtime.base import EncoderWeights
 from napari_tsor.prostate.inference.runtime.devices import choose_device, open_encoder, open_readout
+from napari_tsor.prostate.inference.warm_model import WarmModel
 from napari_tsor.prostate.model_card import (
     ENCODER_FILE,
     HEAD_FILE,
@@ -44,6 +45,8 @@ _UNCORRECTED = Corrections()
 
 
 class Grader:
+    """A model that is loaded on a device and grades one slide at a time."""
+
     def __init__(
         self, model: Path, device: str, *, full_precision: bool = False, listener: Listener = ignore
     ) -> None:
@@ -60,7 +63,7 @@ class Grader:
 
     @classmethod
     def reference(cls, model: Path) -> Self:
-        """The same model in eager fp32 torch, against which the fast paths are checked."""
+        """Load the model in eager fp32 torch, against which the fast paths are checked."""
         from napari_tsor.prostate.inference.runtime import with_torch
 
         grader = cls(model, "cpu")
@@ -79,9 +82,9 @@ class Grader:
         corrections: Corrections = _UNCORRECTED,
         region: Ring | None = None,
     ) -> SlideResult:
-        """A slide that cannot be read or trusted gives a result with the reason, not an error.
+        """Grade a slide, or with a `region` only the tissue inside that.
 
-        With a `region`, only the tissue inside it is graded.
+        A slide that cannot be read or trusted gives a result with the reason, and no error.
         """
         notes = tuple(self.card.caveats())
         result = SlideResult(
@@ -109,6 +112,7 @@ class Grader:
         return corrected(replace(result, reading=reading), corrections)
 
     def _describe(self, result: SlideResult, slide: Slide, config: JobConfig) -> SlideResult:
+        """Return the result with the slide's identity, pixel size and notes filled in."""
         size, identity = config.pixel_size(slide.pixel_size), fingerprint(slide.path)
         notes = list(result.notes)
         if slide.is_synthetic and not self.card.synthetic:
@@ -133,7 +137,7 @@ class Grader:
     def _judge(
         self, result: SlideResult, tissue: Tissue, listener: Listener, view: View
     ) -> SlideResult:
-        """The result with the model's reading, or refused."""
+        """Return the result with the model's output, or refused if the tissue is unfamiliar."""
         encoder, map_builder = self.encoder, MapBuilder(tissue, self._cell_head)
         bag = embed(tissue, encoder, listener, view, map_builder)
         if not np.isfinite(bag.embeddings).all():  # fp16 can overflow on unusual pixels
@@ -195,18 +199,17 @@ def _doubts_about_grade(card: ModelCard, probabilities: list[float], isup: int) 
     return doubts
 
 
-_warm: dict[tuple[Path, str, str, bool], Grader] = {}
+_WARM_GRADER = WarmModel[Grader]()
 
 
 def warm_grader(model: Path, device: str, full_precision: bool, listener: Listener) -> Grader:
-    """The grader of the last call, unless the model or the settings have changed since."""
+    """Return the grader of the last call, or a new one if the model or settings have changed."""
     key = (
         model_folder(model).resolve(),
         read_card(model).model_dump_json(),
         device,
         full_precision,
     )
-    if key not in _warm:
-        _warm.clear()
-        _warm[key] = Grader(model, device, full_precision=full_precision, listener=listener)
-    return _warm[key]
+    return _WARM_GRADER.get(
+        key, lambda: Grader(model, device, full_precision=full_precision, listener=listener)
+    )

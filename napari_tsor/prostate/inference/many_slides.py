@@ -1,6 +1,5 @@
 """Grading a list of slides, here or on a cluster."""
 
-import threading
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,11 +20,11 @@ from napari_tsor.slides.files import slide_name
 if TYPE_CHECKING:
     from napari_tsor.prostate.inference.loaded_model import Grader
 
-_loading = threading.Lock()
-
 
 @dataclass(frozen=True)
 class Request:
+    """A slide to grade, the view of it to use, and whether to make its output files."""
+
     path: Path
     view: View = PLAIN
     with_files: bool = False
@@ -33,9 +32,11 @@ class Request:
 
 @dataclass(frozen=True)
 class GradedSlide:
+    """A slide's result, and the content of its output files."""
+
     result: SlideResult
     files: dict[str, bytes] = field(default_factory=dict)
-    """By their column in `grades.csv`. One process writes them, so workers need only read."""
+    """The files by their column in `grades.csv`. The caller writes them, so workers only read."""
 
 
 def grade_requests(
@@ -46,6 +47,7 @@ def grade_requests(
     stage: str,
     listener: Listener,
 ) -> Generator[GradedSlide]:
+    """Grade the slides and yield their results. A slide that fails does not stop the others."""
     # Without the list of slides, which would travel with each of them.
     settings = JobConfig(**config.model_dump(include=set(JobConfig.model_fields)))
     work = _GradingWork(model.absolute(), settings, grading_key(card, settings))
@@ -65,6 +67,7 @@ def grade_requests(
 
 
 def failure(path: Path, card: ModelCard, reason: str) -> SlideResult:
+    """Return the result of a slide that could not be graded."""
     notes = tuple(card.caveats())
     return SlideResult(
         slide_name(path), path, "failed", reason, card.name, notes, synthetic=card.synthetic
@@ -73,6 +76,8 @@ def failure(path: Path, card: ModelCard, reason: str) -> SlideResult:
 
 @dataclass
 class _GradingWork:
+    """The work of grading one slide, which can be sent to another process."""
+
     model: Path
     settings: JobConfig
     key: str
@@ -87,16 +92,14 @@ class _GradingWork:
             return GradedSlide(failure(request.path, grader.card, slide_fault(error)))
 
     def grader(self, listener: Listener) -> "Grader":
+        """Return the loaded model, after checking that it is the one that the run began with."""
         # A run that only hands out work, or has none left, need not load a runtime.
         from napari_tsor.prostate.inference.loaded_model import warm_grader
 
         settings = self.settings
-        with _loading:
-            if self._grader is None:
-                grader = warm_grader(self.model, settings.device, settings.full_precision, listener)
-                if grading_key(grader.card, settings) != self.key:
-                    raise ModelError(
-                        f"{self.model} is no longer the model that this run began with."
-                    )
-                self._grader = grader
+        if self._grader is None:
+            grader = warm_grader(self.model, settings.device, settings.full_precision, listener)
+            if grading_key(grader.card, settings) != self.key:
+                raise ModelError(f"{self.model} is no longer the model that this run began with.")
+            self._grader = grader
         return self._grader

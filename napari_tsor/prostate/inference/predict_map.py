@@ -35,18 +35,19 @@ class CellHead:
 
     @classmethod
     def of(cls, state: dict[str, Any]) -> Self:
+        """Build the head from a readout's weights."""
         weights = state["patterns.classify.weight"] / state["patterns.spread"]
         return cls(weights, state["patterns.classify.bias"] - weights @ state["patterns.centre"])
 
     def __call__(self, features: NDArray[Any]) -> Floats:
-        """(channels, rows, columns) give (rows, columns, 4) logits."""
+        """Turn (channels, rows, columns) features into (rows, columns, 4) logits."""
         own = features[: self.weights.shape[1]]
         # Not a BLAS call, whose threads would contend with the encoder's.
         return np.einsum("crk,pc->rkp", own, self.weights) + self.biases
 
 
 class MapBuilder:
-    """Gathers four numbers for each cell, since a slide's features would not fit in memory."""
+    """A collector of each cell's four logits, since a slide's features would not fit in memory."""
 
     def __init__(self, tissue: Tissue, head: CellHead) -> None:
         self._tissue, self._head = tissue, head
@@ -56,19 +57,22 @@ class MapBuilder:
         self._green = np.zeros((len(tissue.cells), 2 * side, 2 * side), np.uint8)
 
     def add_pixels(self, index: int, patch: Rgb) -> None:
+        """Keep a small copy of a patch's green channel, by which sections are matched."""
         green = cv2.extractChannel(patch, 1)
         self._green[index] = cv2.resize(green, self._green.shape[1:], interpolation=cv2.INTER_AREA)
 
     def add_features(self, index: int, features: NDArray[Any], window: Window) -> None:
+        """Keep the logits of a patch's cells."""
         logits = window.restore(self._head(features), _FINEST)
         self._logits[index] = cv2.resize(logits, (self._side,) * 2, interpolation=cv2.INTER_AREA)
 
     def pattern_map(self, card: MapCard) -> PatternMap:
+        """Return the finished map, smoothed and without specks."""
         found, logits = self.cells()
         return cleaned(labelled(found, logits, card), card)
 
     def cells(self) -> tuple[PatternMap, Floats]:
-        """The tissue with no patterns yet, and each cell's own logits."""
+        """Return a map of the tissue that has no patterns yet, and each cell's own logits."""
         tissue, side = self._tissue, self._side
         picks = ((np.arange(side * DOTS) + 0.5) * MASK_SIDE / (side * DOTS)).astype(int)
         dots = tissue.masks if len(picks) == MASK_SIDE else tissue.masks[:, picks][:, :, picks]
@@ -89,11 +93,15 @@ class MapBuilder:
 
 
 def labelled(found: PatternMap, logits: Floats, card: MapCard) -> PatternMap:
-    """One cell shows less than a gland, so each is read together with its neighbours."""
+    """Return the map with a pattern and probabilities for each cell.
+
+    One cell shows less than a gland, so each is read together with its neighbours.
+    """
     logits = _smoothed(found, logits, card.smoothing_um)
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     probabilities = odds / odds.sum(axis=1, keepdims=True)
-    patterns = np.take(PATTERNS[1:], odds[:, 1:].argmax(axis=1)) * (probabilities[:, 0] < 0.5)
+    likeliest = np.take(PATTERNS[1:], odds[:, 1:].argmax(axis=1))
+    patterns = np.where(probabilities[:, 0] < 0.5, likeliest, 0)
     return replace(
         found,
         probabilities=np.rint(255 * probabilities).astype(np.uint8),
@@ -102,7 +110,7 @@ def labelled(found: PatternMap, logits: Floats, card: MapCard) -> PatternMap:
 
 
 def _smoothed(found: PatternMap, values: Floats, sigma_um: float) -> Floats:
-    """The mean over the tissue around each cell."""
+    """Return the Gaussian-weighted mean of the values over the tissue around each cell."""
     sigma, weights = sigma_um / found.cell_um, found.areas_mm2[:, None]
     weighted = np.hstack([values * weights, weights])
     smooth = np.empty_like(values)
@@ -116,7 +124,10 @@ def _smoothed(found: PatternMap, values: Floats, sigma_um: float) -> Floats:
 
 
 def cleaned(found: PatternMap, card: MapCard) -> PatternMap:
-    """Without what is too small to count, since one false cell would change the score."""
+    """Return the map without the foci and the patterns that are too small to count.
+
+    One false cell would otherwise change the score.
+    """
     patterns = np.zeros_like(found.patterns)
     tumour = np.flatnonzero(found.patterns)
     for group in touching(found.cells[tumour]):
@@ -126,7 +137,7 @@ def cleaned(found: PatternMap, card: MapCard) -> PatternMap:
 
 
 def _settled(focus: PatternMap, card: MapCard) -> Bytes:
-    """Each speck of a pattern takes on the nearest pattern that is large enough to count."""
+    """Return a focus's patterns, with each speck given the nearest pattern that is large enough."""
     is_speck = np.ones(len(focus.cells), bool)
     for pattern in PATTERNS[1:]:
         cells = np.flatnonzero(focus.patterns == pattern)

@@ -35,17 +35,19 @@ _SCHEMA = """
 
 
 def variant(checksum: str, corrections: Corrections) -> Variant:
+    """Return the key of a slide's result under these corrections."""
     return checksum, key_of(corrections)
 
 
 def known_files(first: str, last: str) -> dict[str, tuple[str, str]]:
-    """The stamp and the fingerprint of each file whose path sorts between these two."""
+    """Return the stamp and the fingerprint of each file whose path sorts between these two."""
     query = "SELECT * FROM files WHERE path BETWEEN ? AND ?"
     rows = _select(query, [os.fsencode(first), os.fsencode(last)])
     return {os.fsdecode(path): (stamp, identity) for path, stamp, identity in rows}
 
 
 def remember_files(files: Iterable[tuple[Path, str, str]]) -> None:
+    """Store each file's path, stamp and fingerprint."""
     with suppress(sqlite3.Error, OSError), _opened() as database:
         rows = ((os.fsencode(path), *facts) for path, *facts in files)
         database.executemany("REPLACE INTO files VALUES (?, ?, ?)", rows)
@@ -57,6 +59,7 @@ def graded_fingerprints() -> set[str]:
 
 
 def known_answers(key: str) -> dict[Variant, Answer]:
+    """Return the short answers of all results that are stored under a grading key."""
     query = "SELECT checksum, corrections, answer FROM results WHERE key = ?"
     with suppress(ValidationError):
         return {row[:2]: Answer.model_validate_json(row[2]) for row in _select(query, [key])}
@@ -64,6 +67,7 @@ def known_answers(key: str) -> dict[Variant, Answer]:
 
 
 def known_result(key: str, which: Variant) -> SlideResult | None:
+    """Return a whole stored result, or None if it is absent or damaged."""
     query = "SELECT result FROM results WHERE key = ? AND checksum = ? AND corrections = ?"
     with suppress(StoredResultError):
         return next((decode(row[0]) for row in _select(query, [key, *which])), None)

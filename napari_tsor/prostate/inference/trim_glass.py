@@ -14,7 +14,7 @@ from napari_tsor.slides.source import Rgb
 from napari_tsor.slides.stain import Mask
 
 CELLS = 8
-"""Cells along a patch's side. A cell is one position of the encoder's spatial features."""
+"""The number of cells along a patch's side. A cell is one position of the spatial features."""
 
 # Each shape is compiled separately, so there are few. A tall window is transposed to fit them.
 SHAPES = ((2, 5), (4, 8), (6, 8), (CELLS, CELLS))
@@ -22,7 +22,7 @@ SHAPES = ((2, 5), (4, 8), (6, 8), (CELLS, CELLS))
 
 @dataclass(frozen=True)
 class Window:
-    """In cells, of the patch as it lies after the transposition."""
+    """The part of a patch that is encoded. It is measured in cells, after any transposition."""
 
     top: int
     left: int
@@ -31,7 +31,7 @@ class Window:
 
     @classmethod
     def around(cls, mask: Mask) -> "Window":
-        """The smallest window that holds all the tissue, centred on it."""
+        """Return the smallest window that holds all the tissue, centred on it."""
         rows, columns = (
             np.flatnonzero(mask.any(axis=axis)) * CELLS // len(mask) for axis in (1, 0)
         )
@@ -39,21 +39,22 @@ class Window:
         short, long = sorted(length for _, length in spans)
         shape = next(shape for shape in SHAPES if short <= shape[0] and long <= shape[1])
         transposed = shape[0] < shape[1] and spans[0][1] > spans[1][1]
+        if transposed:
+            spans.reverse()
         top, left = (
             min(max(0, start - (side - length) // 2), CELLS - side)
-            for (start, length), side in zip(
-                spans[::-1] if transposed else spans, shape, strict=True
-            )
+            for (start, length), side in zip(spans, shape, strict=True)
         )
         return cls(top, left, shape, transposed)
 
     def cut(self, patch: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
+        """Return the window's part of a patch and of its mask."""
         if self.transposed:
             patch, mask = cv2.transpose(patch), mask.T
         return patch[self._slices(len(patch))], mask[self._slices(len(mask))]
 
     def restore(self, values: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-        """(rows, columns, n) values of the window, in their place on a patch of `side` pixels."""
+        """Put the window's (rows, columns, n) values in their place on a patch of `side` pixels."""
         whole = np.zeros((side, side, values.shape[2]), np.float32)
         part = whole[self._slices(side)]
         part[:] = cv2.resize(values, part.shape[1::-1], interpolation=cv2.INTER_AREA)

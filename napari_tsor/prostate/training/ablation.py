@@ -30,9 +30,21 @@ _DETECTION = ("detection_accuracy", "detection_f1", "detection_auc")
 
 
 def ablate(config: AblationConfig, listener: Listener = ignore) -> dict[str, Table]:
-    """Train the four variants, score them, and return "table2" and "table3", headers first.
+    """Train the four variants of the paper's ablation, and compare them on the test slides.
 
     What is finished is kept, so the same call goes on after a stop.
+
+    Parameters
+    ----------
+    config : AblationConfig
+        The training settings, and optionally a second test set.
+    listener : callable, optional
+        Receives each `Progress` and `Notice`. It can raise `CancelledError` to stop the study.
+
+    Returns
+    -------
+    dict of str to list of lists
+        The rows of "table2" (detection) and "table3" (grading). Each has its header first.
     """
     base = config.training
     _check(config)
@@ -67,7 +79,7 @@ def ablate(config: AblationConfig, listener: Listener = ignore) -> dict[str, Tab
 
 
 def _check(config: AblationConfig) -> None:
-    """Days of training must not end in a test set that is missing."""
+    """Raise now any error that would otherwise come after days of training."""
     base = config.training
     if base.preset != "paper" or base.module or base.loss or base.start_from or base.evaluate:
         raise TsorError("The ablation runs the paper preset's whole chain, with both losses.")
@@ -82,6 +94,8 @@ def _check(config: AblationConfig) -> None:
 
 
 def _titled(name: str, listener: Listener) -> Listener:
+    """Return a listener that puts the variant's name before each stage."""
+
     def report(event: Event) -> None:
         if isinstance(event, Progress):
             event = Progress(f"{name}: {event.stage}", event.done, event.total)
@@ -93,16 +107,12 @@ def _titled(name: str, listener: Listener) -> Listener:
 def _write_tables(base: TrainConfig, evaluations: Mapping[str, Evaluation]) -> dict[str, Table]:
     def table(variants: range, metrics: tuple[str, ...]) -> Table:
         columns = [(name, metric) for name in evaluations for metric in metrics]
-        return [
-            ["Variant", *(f"{METRIC_NAMES[metric]} ({name})" for name, metric in columns)],
-            *(
-                [
-                    list(VARIANTS.values())[index],
-                    *(evaluations[name].models[index].metrics[metric] for name, metric in columns),
-                ]
-                for index in variants
-            ),
-        ]
+        titles = [f"{METRIC_NAMES[metric]} ({name})" for name, metric in columns]
+        rows: Table = [["Variant", *titles]]
+        for index in variants:
+            figures = [evaluations[name].models[index].metrics[metric] for name, metric in columns]
+            rows.append([list(VARIANTS.values())[index], *figures])
+        return rows
 
     tables = {"table2": table(range(1, 4), _DETECTION), "table3": table(range(4), ("kappa",))}
     if len(evaluations) > 1:

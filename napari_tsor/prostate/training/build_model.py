@@ -45,18 +45,21 @@ _CURVE_POINTS = 40
 
 @dataclass(frozen=True)
 class Heads:
+    """A fitted readout, and what was measured of it on held-out slides."""
+
     readout: Readout
     figures: ValidationCard
     limits: DistanceLimits
     confusion: list[list[int]]
     pattern_f1: float
     held_out: Sequence[tuple[Readout, Example]]
+    """Each held-out slide, with a readout that was not fitted on it."""
 
 
 def fit_heads(
     examples: Sequence[Example], config: TrainConfig, stage: Stage, listener: Listener
 ) -> Heads:
-    """Fits what the stage's module has not trained, and measures it all on held-out slides."""
+    """Fit the heads that the stage's module has not trained, and measure all on held-out slides."""
     is_trained, settings = config.trains_encoder, config.module_settings(stage.module)
     train, marked = (
         [example for example in examples if example.slide.split == split]
@@ -64,7 +67,8 @@ def fit_heads(
     )
     keeps_own_head = is_trained and (stage.module == 1 or not config.preset_settings.refits_head)
     folds = [] if keeps_own_head else validation.folds([one.slide for one in train], config.seed)
-    subsets = [*([train[index] for index in fitted] for fitted, _ in folds), train]
+    subsets = [[train[index] for index in fitted] for fitted, _ in folds]
+    subsets.append(train)
     total, steps = sum(steps_for(len(subset)) for subset in subsets), itertools.count(1)
 
     def fit(subset: Sequence[Example]) -> Readout:
@@ -99,6 +103,7 @@ def fit_heads(
 
 
 def _curve(losses: Sequence[float], slides: int) -> list[tuple[float, float]]:
+    """Return the losses of all steps, averaged down to a few pairs of epoch and loss."""
     parts = np.array_split(losses, _CURVE_POINTS)
     epochs = np.cumsum(list(map(len, parts))) * FROZEN.batch_size / slides
     return list(zip(epochs.tolist(), (float(part.mean()) for part in parts), strict=True))
@@ -108,6 +113,7 @@ def _curve(losses: Sequence[float], slides: int) -> list[tuple[float, float]]:
 def _measured(
     final: Readout, held_out: Sequence[tuple[Readout, Example]], method: str, top_k: int
 ) -> Heads:
+    """Calibrate the final readout on the held-out slides, and return it with its figures."""
     outputs, patterns = [], []
     for readout, example in held_out:
         bag = example.views[0]
@@ -119,7 +125,8 @@ def _measured(
         np.stack([one[0] for one in outputs]),
         np.array([slide.isup for slide in slides]),
     )
-    final.temperature.fill_(temperature := validation.temperature(logits, truth))
+    temperature = validation.temperature(logits, truth)
+    final.temperature.fill_(temperature)
     logits /= temperature  # softening can change a grade, and the figures are of what is shipped
     return Heads(
         final,
@@ -144,6 +151,7 @@ def write_model(
     device: str,
     listener: Listener,
 ) -> tuple[Path, ModelCard]:
+    """Check half precision and choose the map's limits, then write the model's folder."""
     readout, target = heads.readout, Run(config.out).model
     drift = measure_drift(examples, config, weights, as_slide_readout(readout), device, listener)
     held_out = [(_cell_head(one), example.slide) for one, example in heads.held_out]

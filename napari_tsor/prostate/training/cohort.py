@@ -20,7 +20,10 @@ _SPLIT_COLUMNS = ("slide", "isup", "gleason", "patient", "centre", "split", "for
 
 
 def training_cohort(config: TrainConfig, listener: Listener, problems_per_kind: int = 20) -> Cohort:
-    """Tells the listener of faulty rows first, since looking at every slide takes a while."""
+    """Load the cohort, keep each patient and each core on one side, and draw missing splits.
+
+    The listener hears of faulty rows first, since looking at every slide takes a while.
+    """
     labelled = load_cohort(config.slides, config.labels, config.columns, listener)
     listener(Notice(labelled.report(problems_per_kind)))
     require_enough(labelled.slides)
@@ -42,6 +45,7 @@ def training_cohort(config: TrainConfig, listener: Listener, problems_per_kind: 
 
 
 def require_enough(slides: Sequence[LabelledSlide]) -> None:
+    """Raise an error unless there are enough training slides, patients and grades."""
     training = [slide for slide in slides if slide.split == "train"]
     patients = len({slide.group or slide.patient or slide.fingerprint for slide in training})
     grades = len({slide.isup for slide in training})
@@ -54,6 +58,7 @@ def require_enough(slides: Sequence[LabelledSlide]) -> None:
 
 
 def cohort_hash(slides: Sequence[LabelledSlide]) -> str:
+    """Return a hash of the slides' content, labels and splits."""
     facts = sorted(
         (slide.fingerprint, slide.isup, str(slide.gleason), slide.split) for slide in slides
     )
@@ -61,7 +66,7 @@ def cohort_hash(slides: Sequence[LabelledSlide]) -> str:
 
 
 def write_split(config: TrainConfig, cohort: Cohort) -> None:
-    """A label table of its own, which `tsor train` and `tsor evaluate` accept."""
+    """Write the run's split as a label table, which `tsor train` and `tsor evaluate` accept."""
     file = config.out / SPLIT_FILE
     if not (file.exists() and file.samefile(cohort.table)):
         rows = [
@@ -71,6 +76,7 @@ def write_split(config: TrainConfig, cohort: Cohort) -> None:
 
 
 def write_left_out(config: TrainConfig, left_out: Sequence[LeftOutRow], listener: Listener) -> None:
+    """Write the table of rows that the run does not use, with their reasons."""
     rows = [{**asdict(row), "format_version": 1} for row in left_out]
     write_csv(config.out / LEFT_OUT_FILE, ["slide", "kind", "detail", "format_version"], rows)
     if left_out:

@@ -1,5 +1,6 @@
 """The pictures that show what Modules 1 and 2 work on."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,10 +13,10 @@ from napari_tsor.errors import passing_over_slide_faults
 from napari_tsor.prostate.cohorts.cohort import LabelledSlide
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.gleason import PATTERNS
-from napari_tsor.prostate.training.data.patch_set import LabelledPatch
 from napari_tsor.prostate.training.engine.job import ModuleJob
 from napari_tsor.prostate.training.engine.pretraining_task import load_batch
 from napari_tsor.prostate.training.module_record import gallery_file
+from napari_tsor.prostate.tsor.module1 import LabelledPatch
 from napari_tsor.prostate.tsor.module2 import VIEWS
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import Rgb
@@ -33,7 +34,10 @@ def write_pattern_galleries(
     config: JobConfig,
     grid: Grid,
 ) -> None:
-    """Evenly through each class. Its surest patches alone would hide what it gets wrong."""
+    """Write a picture of sample patches for each class of Module 1's patch set.
+
+    The sample is spread evenly through the class, since its surest patches would hide mistakes.
+    """
 
     def read(patch: LabelledPatch) -> Rgb:
         with Slide(slides[patch.fingerprint].path) as slide:
@@ -44,7 +48,8 @@ def write_pattern_galleries(
             return slide.read_scaled(patch.column * x, patch.row * y, step, (_SIDE, _SIDE))
 
     for pattern in PATTERNS:
-        if same := [patch for patch in patches if patch.pattern == pattern]:
+        same = [patch for patch in patches if patch.pattern == pattern]
+        if same:
             shown = same[:: max(1, len(same) // (_COLUMNS * _ROWS))][: _COLUMNS * _ROWS]
             with passing_over_slide_faults():  # the run needs no gallery
                 pictures = list(map(read, shown))
@@ -52,12 +57,13 @@ def write_pattern_galleries(
 
 
 def view_preview(job: ModuleJob) -> Rgb:
-    """A row for each of three patches: as it is, then its four views."""
+    """Return a picture of three patches, each in a row with its four views for Module 2."""
     pictures = []
     for place in job.patch_set[:: max(1, len(job.patch_set) // 3)][:3]:
         batch = load_batch(job, job.train, [place], 0)
-        views = (batch.views(number, torch.device("cpu"))[0] for number in range(len(VIEWS)))
-        pictures += [batch.patches.pixels[0], *(view[0].round().byte().numpy() for view in views)]
+        pictures.append(batch.patches.pixels[0])
+        for pixels, _ in batch.views(torch.device("cpu")):
+            pictures.append(pixels[0].round().byte().numpy())
     return _tiled(pictures, 1 + len(VIEWS))
 
 
@@ -68,7 +74,7 @@ def save_picture(file: Path, picture: Rgb) -> None:
 
 def _tiled(pictures: Sequence[Rgb], columns: int) -> Rgb:
     step = _SIDE + _GAP
-    sheet = np.full((-(-len(pictures) // columns) * step, columns * step, 3), 255, np.uint8)
+    sheet = np.full((math.ceil(len(pictures) / columns) * step, columns * step, 3), 255, np.uint8)
     for index, picture in enumerate(pictures):
         y, x = (step * place for place in divmod(index, columns))
         small = cv2.resize(picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)

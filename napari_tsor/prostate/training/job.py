@@ -44,12 +44,23 @@ from napari_tsor.prostate.training.run_folder import (
     SPLIT_FILE,
     Run,
 )
+from napari_tsor.prostate.tsor.module1 import balance, pseudo_label
 from napari_tsor.storage import prepare_output, remove_drafts, replacing_files, sha256_of
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    """`model` and `card` are None after Module 1 or 2 alone."""
+    """What a training run made.
+
+    Attributes
+    ----------
+    model : Path or None
+        The model's folder. It is None after Module 1 or 2 alone.
+    card : ModelCard or None
+        The model's description and validation figures. It is None whenever `model` is.
+    left_out : tuple of LeftOutRow
+        The rows of the label table that were not used, each with its reason.
+    """
 
     model: Path | None
     card: ModelCard | None
@@ -59,17 +70,47 @@ class TrainResult:
 def train(
     config: TrainConfig, listener: Listener = ignore, *, keep_finished: bool = False
 ) -> TrainResult:
-    """Train a grader into `config.out / "model"`. Test slides reach no module.
+    """Train a grader from slides and their labels, and save it in `config.out / "model"`.
 
-    A run that was stopped or killed goes on from its last checkpoint. With `keep_finished`, a
-    model that was made from the same slides and settings is returned, and is no error.
+    Test slides reach no module. A run that was stopped or killed goes on from its last checkpoint.
+
+    Parameters
+    ----------
+    config : TrainConfig
+        The slides, the labels, the run's folder and the settings.
+    listener : callable, optional
+        Receives each `Progress` and `Notice`. It can raise `CancelledError` to stop the run.
+    keep_finished : bool, default=False
+        Whether to return a model that the folder already holds, if it was made from the same
+        slides and settings. Otherwise such a model is an error, unless `config.overwrite` is set.
+
+    Returns
+    -------
+    TrainResult
+        The model's folder as `model`, its `card`, and the rows that were `left_out`.
     """
     return _train(config, listener, config.overwrite or keep_finished, keep_finished)
 
 
 def resume(run: Path, listener: Listener = ignore, *, scheduler: str | None = None) -> TrainResult:
-    """Go on with a run, with the settings that it was started with."""
-    if (config := Run(run).config()) is None:
+    """Go on with a run that was stopped or killed, with the settings that it was started with.
+
+    Parameters
+    ----------
+    run : Path
+        The run's folder.
+    listener : callable, optional
+        Receives each `Progress` and `Notice`. It can raise `CancelledError` to stop the run.
+    scheduler : str, optional
+        The address of a Dask scheduler. A run does not remember the one that it started with.
+
+    Returns
+    -------
+    TrainResult
+        The same as `train` returns.
+    """
+    config = Run(run).config()
+    if config is None:
         raise TsorError(f"{run} is not a training run: it has no run.json.")
     if Run(run).is_finished():
         raise TsorError(f"The run in {run} has finished; there is nothing to resume.")
@@ -88,8 +129,9 @@ def _train(
     device = choose_device(config.device)
     if config.evaluate and not any(slide.split == "test" for slide in cohort.slides):
         raise TsorError("There is nothing to evaluate on: no row of the table is marked test.")
-    for name in () if run.has_config else (SPLIT_FILE, LEFT_OUT_FILE):
-        prepare_output(run.folder / name, overwrite=config.overwrite)  # it would be the user's own
+    if not run.has_config:  # so any files with these names are the user's own
+        for name in (SPLIT_FILE, LEFT_OUT_FILE):
+            prepare_output(run.folder / name, overwrite=config.overwrite)
     if 3 in config.modules:
         _check_model_folder(run.model, replace_model)
     with run.claim(listener) as report:
@@ -116,6 +158,8 @@ def _check_model_folder(folder: Path, replace_model: bool) -> None:
 
 
 class _Training:
+    """One start of a run: its planned modules, and the slides that are still usable."""
+
     def __init__(
         self, config: TrainConfig, cohort: Cohort, device: str, listener: Listener
     ) -> None:
@@ -178,10 +222,13 @@ class _Training:
     def _label_patches(self, stage: Stage) -> None:
         weights, examples, heads = self._fit_heads(stage)
         settings = self.config.module_settings(1)
-        training = [example for example in examples if example.slide.split == "train"]
-        labelled = patch_set.pseudo_label(training, heads.readout.patterns)
-        chosen = patch_set.balance(labelled, settings.patches_per_class)
-        patch_set.write_patch_set(stage.folder, chosen, heads.readout.patterns)
+        head, labelled = heads.readout.patterns, []
+        for example in examples:
+            if example.slide.split == "train":
+                bag = example.views[0]
+                labelled += pseudo_label(head, example.slide, bag.embeddings, bag.shares, bag.cells)
+        chosen = balance(labelled, settings.patches_per_class)
+        patch_set.write_patch_set(stage.folder, chosen, head)
         by_fingerprint = {slide.fingerprint: slide for slide in self.slides}
         grid = weights.card.grid
         galleries.write_pattern_galleries(stage.folder, chosen, by_fingerprint, self.config, grid)
@@ -192,7 +239,7 @@ class _Training:
         self.listener(Notice(f"Module 1 chose these patches: {listed}. {f1}"))
 
     def _fit_heads(self, stage: Stage) -> tuple[EncoderWeights, list[Example], build_model.Heads]:
-        """On the stage's final encoder, and on patches exactly as grading sees them."""
+        """Fit the heads on the stage's final encoder, with patches exactly as grading sees them."""
         config, listener = self.config, self.listener
         is_trained = config.trains_encoder
         weights = self._weights_in(stage.folder) if is_trained else self._first_weights(stage)
@@ -213,6 +260,7 @@ class _Training:
         return EncoderWeights(card, file)
 
     def _leave_out(self, unusable: Sequence[LeftOutRow]) -> None:
+        """Drop slides that turned out to be unusable, and check that enough remain."""
         if not unusable:
             return
         names = {row.slide for row in unusable}

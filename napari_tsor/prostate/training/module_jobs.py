@@ -22,11 +22,13 @@ from napari_tsor.read_ahead import THREADS
 def cut_slides(
     slides: Sequence[LabelledSlide], config: TrainConfig, encoder: EncoderCard, listener: Listener
 ) -> tuple[dict[LabelledSlide, TrainingSlide], list[LeftOutRow]]:
+    """Cut each slide's patches into the cache. Return the slides that were cut, and the others."""
     grids = max(config.module_settings(module).grids for module in config.modules)
     place = place_for(config, [labelled.path for labelled in slides], threads=THREADS)
     cut = partial(cut_slide, config, encoder.grid, grids)
     made, left_out = each_usable(cut, slides, place, "Cutting patches", listener)
-    if unseen := [cuts[0].file for cuts in made.values() if not cuts[0].file.exists()]:
+    unseen = [cuts[0].file for cuts in made.values() if not cuts[0].file.exists()]
+    if unseen:
         raise TsorError(
             f"The patches in {unseen[0].parent} cannot be seen from this computer. Set TSOR_HOME "
             "to one shared folder, here and for the workers."
@@ -51,7 +53,10 @@ def module_job(
     slides: dict[LabelledSlide, TrainingSlide],
     places: set[tuple[str, int, int]] | None = None,
 ) -> ModuleJob:
-    """`places` is Module 1's patch set, for Module 2."""
+    """Return the job of one module.
+
+    For Module 2, `places` is Module 1's patch set. Without it, those with most tissue are taken.
+    """
     settings = config.module_settings(module)
     train, validation = (
         [slide for labelled, slide in slides.items() if labelled.split == split]

@@ -28,6 +28,7 @@ class ModulePlan(BaseModel):
     previous: "ModulePlan | None" = None
 
     def difference_from(self, other: "ModulePlan") -> str | None:
+        """Describe the first way in which this plan differs from an earlier one, if any."""
         for name, value in other.settings.items():
             if self.settings.get(name) != value:
                 return f"{name.replace('_', ' ')} was {value}, and is now {self.settings.get(name)}"
@@ -36,13 +37,15 @@ class ModulePlan(BaseModel):
             "cohort": "the slides or their labels have changed",
             "previous": "the module that it starts from has changed",
         }
-        return next(
-            (text for part, text in parts.items() if getattr(self, part) != getattr(other, part)),
-            None,
-        )
+        for part, text in parts.items():
+            if getattr(self, part) != getattr(other, part):
+                return text
+        return None
 
 
 class ModuleRecord(BaseModel):
+    """A module's plan, its progress and its figures."""
+
     format_version: Literal[1] = 1
     plan: ModulePlan
     seen: list[str] = []
@@ -50,7 +53,7 @@ class ModuleRecord(BaseModel):
     step: int = 0
     steps_per_epoch: int = 1
     losses: list[tuple[float, float]] = []
-    """(epoch, training loss), averaged down to a few hundred points."""
+    """Pairs of epoch and training loss, averaged down to a few hundred points."""
     epochs: list[dict[str, float | None]] = []
     """The validation figures after each epoch."""
     kept_epoch: int | None = None

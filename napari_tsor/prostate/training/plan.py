@@ -34,19 +34,24 @@ _ALONE = {
 
 @dataclass
 class Stage:
+    """One module of a run, with its folder and its record."""
+
     module: Module
     folder: Path
     record: ModuleRecord
     source: Path | None
     """The folder of the module that this one starts from."""
     inherited: Sequence[str]
-    """The slides that a module of an earlier start learned from."""
+    """The fingerprints of the slides that the modules of an earlier start learned from."""
 
 
 def plan_stages(
     config: TrainConfig, slides: Sequence[LabelledSlide], encoder: EncoderCard, listener: Listener
 ) -> list[Stage]:
-    """Nothing on disk changes unless every stage can go ahead."""
+    """Return a stage for each module to run, and clear outdated ones if `overwrite` is set.
+
+    Nothing on disk changes unless every stage can go ahead.
+    """
     source, previous = _starting_point(config, slides, encoder)
     if source:
         listener(Notice(f"Module {config.modules[0]} starts from {source}."))
@@ -66,7 +71,8 @@ def plan_stages(
         seen = {slide.fingerprint for slide in slides if slide.split == "train"}
         record = ModuleRecord(plan=plan, seen=sorted(seen.union(inherited)))
         stored = _work_in(folder)
-        if stored and (difference := plan.difference_from(stored.plan)):
+        difference = plan.difference_from(stored.plan) if stored else None
+        if stored and difference:
             if not config.overwrite:
                 raise TsorError(
                     f"{folder} already exists, and was made another way: {difference}. Choose "
@@ -93,6 +99,7 @@ def _clear(folder: Path, record: ModuleRecord) -> None:
 
 
 def _work_in(folder: Path) -> ModuleRecord | None:
+    """Return the record of a module that has finished or saved weights, or else None."""
     record = read_record(folder)
     has_weights = any((folder / name).exists() for name in _WEIGHTS)
     if record is None and has_weights:
@@ -103,6 +110,7 @@ def _work_in(folder: Path) -> ModuleRecord | None:
 def _starting_point(
     config: TrainConfig, slides: Sequence[LabelledSlide], encoder: EncoderCard
 ) -> tuple[Path | None, ModuleRecord | None]:
+    """Return the folder and the record of the module that the run starts from, if there is one."""
     before = config.modules[0] - 1
     if config.alone or not before:
         return None, None
@@ -121,9 +129,8 @@ def _starting_point(
             "the same one, or pass --alone."
         )
     seen = set(record.seen)
-    if leaked := [
-        slide for slide in slides if slide.split != "train" and slide.fingerprint in seen
-    ]:
+    leaked = [slide for slide in slides if slide.split != "train" and slide.fingerprint in seen]
+    if leaked:
         raise TsorError(
             f'Module {before} in {run} learned from slides that this run holds out, such as "'
             f'{leaked[0].name}". Use the same preset and label table for both, or pass --alone.'

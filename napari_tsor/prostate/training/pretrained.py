@@ -17,7 +17,7 @@ from napari_tsor.storage import sha256_of
 
 PAPER_MPP = 1.94
 PAPER_PATCH_PX = 256
-# Left as published, its last stage knows objects; these know texture, and patterns are texture.
+# The channels of inner stages, which describe texture, and so patterns, better than the last.
 _MIDDLE_OF_B1 = {3: 40, 4: 80, 5: 112, 6: 192}
 _WEIGHTS_FILE, _CONFIG_FILE = "model.safetensors", "config.json"
 _HUB_NAME = re.compile(r"(?:hf[-_]hub:|https://huggingface\.co/)?(\w[\w.-]*/\w[\w.-]*)/?")
@@ -35,7 +35,10 @@ class NotDownloadedError(ModelError):
 def pretrained_encoder(
     config: TrainConfig, listener: Listener, *, download: bool = True
 ) -> EncoderWeights:
-    """A timm name, a timm model on the Hugging Face hub, or a folder that holds one."""
+    """Return the published weights and settings of the config's encoder.
+
+    The encoder is a timm name, a timm model on the Hugging Face hub, or a folder that holds one.
+    """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     folder, hub = Path(config.encoder), _HUB_NAME.fullmatch(config.encoder)
     is_folder = (folder / _CONFIG_FILE).is_file()
@@ -50,7 +53,8 @@ def pretrained_encoder(
     else:
         published, usual_mpp = _registered(config.encoder), PAPER_MPP
         repository = (published.get("hf_hub_id") or f"timm/{config.encoder}").partition("@")[0]
-    if (mpp := config.encoder_mpp or usual_mpp) is None:
+    mpp = config.encoder_mpp or usual_mpp
+    if mpp is None:
         raise ModelError(
             f"{config.encoder} does not state the resolution that it was trained at. Give its "
             "microns per pixel (--encoder-mpp); most pathology models use 0.5."

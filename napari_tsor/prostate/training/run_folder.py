@@ -1,4 +1,4 @@
-"""A training run's folder. Any front can watch a run through it, and stop it."""
+"""A training run's folder, through which any process can watch the run and stop it."""
 
 import time
 from collections.abc import Iterator
@@ -27,28 +27,41 @@ State = Literal["running", "stopped", "interrupted", "failed", "finished"]
 
 
 class RunSettings(BaseModel):
+    """The content of run.json."""
+
     format_version: Literal[1] = 1
     settings: TrainConfig
 
 
 class Status(BaseModel):
+    """The content of status.json: a run's state and its latest progress."""
+
     format_version: Literal[1] = 1
     state: State
     stage: str = "Starting"
     done: int = 0
     total: int = 0
     seconds_left: float | None = None
-    """Of this stage."""
+    """An estimate of the time left in this stage."""
     notices: list[str] = []
     error: str = ""
 
 
 @dataclass(frozen=True)
 class Run:
+    """A training run, which can be watched and stopped from any process.
+
+    Parameters
+    ----------
+    folder : Path
+        The folder that was given to the run as `out`.
+    """
+
     folder: Path
 
     @property
     def model(self) -> Path:
+        """The folder in which the run saves its model."""
         return self.folder / "model"
 
     @property
@@ -56,19 +69,21 @@ class Run:
         return (self.folder / "run.json").is_file()
 
     def config(self) -> TrainConfig | None:
-        """The settings that the run was last started with."""
+        """Return the settings that the run was last started with, or None if it never was."""
         if not self.has_config:
             return None
         stored = read_versioned(self.folder / "run.json", RunSettings, TsorError)
         return stored.settings.model_copy(update={"out": self.folder})
 
     def save_config(self, config: TrainConfig) -> None:
+        """Store the settings from which the run can be resumed."""
         # A cluster seldom outlives the run that used it.
         of_this_start = {"overwrite": False, "scheduler": None}
         settings = config.with_absolute_paths().model_copy(update=of_this_start)
         self._write("run.json", RunSettings(settings=settings))
 
     def status(self) -> Status | None:
+        """Return the run's state and progress, or None if it has reported none."""
         # The system lets go of a lock when its process dies, which no file can say for itself.
         is_alive = self.is_running()
         try:
@@ -80,6 +95,7 @@ class Run:
         return status
 
     def is_running(self) -> bool:
+        """Return whether a process is training in this folder now."""
         if not (self.folder / "lock").exists():
             return False
         try:
@@ -89,8 +105,9 @@ class Run:
             return isinstance(error, Timeout)
 
     def is_finished(self) -> bool:
-        """Whether all that the stored settings ask for is done."""
-        if (config := self.config()) is None:
+        """Return whether all that the stored settings ask for is done."""
+        config = self.config()
+        if config is None:
             return False
         record = read_record(module_folder(self.folder, config.modules[-1]))
         is_scored = (self.folder / EVALUATION_FOLDER / METRICS_FILE).exists()
@@ -101,6 +118,7 @@ class Run:
         (self.folder / "stop").touch()
 
     def report(self, status: Status) -> None:
+        """Write the status file."""
         with suppress(OSError):  # Windows refuses while a reader has the file open
             self._write("status.json", status)
 
@@ -137,6 +155,8 @@ class Run:
 
 
 class _Reporter:
+    """A listener that passes events on, writes the status file and obeys a request to stop."""
+
     def __init__(self, run: Run, listener: Listener) -> None:
         self.run, self._listener = run, listener
         self.status = Status(state="running")

@@ -28,12 +28,13 @@ _FIXED_SECONDS = 30  # loading, converting the encoder, fitting the heads and ch
 _READ_SECONDS = 0.004  # for each patch; the sample's own may be cached already
 _HEAD_SECONDS = 0.02  # for each slide
 _FORWARD_SHARE = 0.3  # of a training step
+_TRIMMED_SHARE = 0.6  # of the area of a core's patches, which trimming the glass leaves
 
 
 def estimate(
     config: TrainConfig, weights: EncoderWeights, listener: Listener
 ) -> tuple[float, str, Rgb | None]:
-    """Seconds from a cold start, the device, and for Module 2 a picture of its views."""
+    """Return the seconds from a cold start, the device, and for Module 2 a picture of its views."""
     report = steady(listener, Progress("Estimating the time"))
     slides = [slide for slide in training_cohort(config, report).slides if slide.split != "test"]
     training = [slide for slide in slides if slide.split == "train"]
@@ -50,7 +51,9 @@ def estimate(
     encoded = sizes.mean() * len(slides) * view_count(config, len(slides))
     per_patch = _READ_SECONDS + _encoding_seconds(module_job(3, config, weights, cut), device)
     seconds = _FIXED_SECONDS + encoded * per_patch + _HEAD_SECONDS * len(slides)
-    for module in config.modules if config.trains_encoder else ():
+    if not config.trains_encoder:
+        return seconds, device, views
+    for module in config.modules:
         job = module_job(module, config, weights, cut)
         if module == 2:
             views, seconds = view_preview(job), _FIXED_SECONDS
@@ -63,7 +66,10 @@ def estimate(
 def patches_per_epoch(
     job: ModuleJob, slides: Sequence[LabelledSlide], sizes: NDArray[Any]
 ) -> float:
-    """With validation counted by its cost. `sizes` is the patches of each slide in a sample."""
+    """Return the patches that an epoch trains on. A validation patch counts as a part of one.
+
+    `sizes` holds the number of patches of each slide in a sample.
+    """
     settings, training = job.settings, [slide for slide in slides if slide.split == "train"]
     if job.module == 2:
         return min(4 * settings.patches_per_class, 0.7 * sizes.mean() * len(training))
@@ -76,13 +82,15 @@ def _encoding_seconds(job: ModuleJob, device: str) -> float:
     cut = job.train[0].cuts[0]
     patches = list(zip(*cut.read(range(min(16, len(cut.cells)))), strict=True))
     encoder = open_encoder(EncoderWeights(job.encoder, job.encoder_file), device)
-    whole = encoder.card.trim * 0.6 or 1  # trimming leaves about this much of a core's patches
-    return whole * _warm_seconds(lambda: list(encoder(patches))) / len(patches)
+    share = _TRIMMED_SHARE if encoder.card.trim else 1
+    return share * _warm_seconds(lambda: list(encoder(patches))) / len(patches)
 
 
 def training_seconds(job: ModuleJob, device: str) -> float:
-    """For each patch. A CPU is timed on a few, since it gains nothing from more."""
-    most = (4 if job.module == 2 else 16) if device == "cpu" else 40
+    """Return the seconds that a training step takes for each patch."""
+    most = 40
+    if device == "cpu":  # it gains nothing from a larger batch, so a few patches tell its speed
+        most = 4 if job.module == 2 else 16
     settings = job.settings.model_copy(update={"bag_size": most, "grids": 1})
     task = new_task(
         job.model_copy(update={"settings": settings}), TrainingGroup(torch.device(device))
@@ -91,7 +99,8 @@ def training_seconds(job: ModuleJob, device: str) -> float:
 
     def step() -> None:
         for part in task.parts(task.load(items, 0)):
-            (loss := task(part)).backward()
+            loss = task(part)
+            loss.backward()
             loss.item()  # waits for a GPU
 
     count = len(items) if job.module == 2 else min(most, len(job.train[0].cuts[0].cells))
@@ -99,6 +108,7 @@ def training_seconds(job: ModuleJob, device: str) -> float:
 
 
 def _warm_seconds(work: Callable[[], object]) -> float:
+    """Do the work twice, and return the seconds of the second time."""
     work()
     start = time.perf_counter()
     work()

@@ -9,7 +9,10 @@ from torch.nn import functional
 
 
 class Encoder(nn.Module):
-    """Turns RGB patches into embeddings, and into the spatial features they are pooled from."""
+    """A timm backbone that turns RGB patches into spatial features and embeddings.
+
+    `middle` numbers the inner stages whose features are put before those of the last stage.
+    """
 
     mean: Tensor
     std: Tensor
@@ -27,11 +30,15 @@ class Encoder(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(std).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, patches: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """`patches` is uint8 (n, side, side, 3); `masks` is uint8 (n, m, m), 1 on tissue."""
+        """Return each patch's embedding (equation 8), and the spatial features it is pooled from.
+
+        `patches` is uint8 (n, side, side, 3). `masks` is uint8 (n, m, m), and 1 on tissue.
+        """
         features = self.features(patches)
         return self.pool(features, masks), features
 
     def features(self, patches: Tensor) -> Tensor:
+        """Return the spatial features, as (n, channels, rows, columns)."""
         pixels = (patches.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
         if not self._middle:
             return self._as_map(self.backbone.forward_features(pixels))
@@ -41,6 +48,7 @@ class Encoder(nn.Module):
 
     @staticmethod
     def pool(features: Tensor, masks: Tensor) -> Tensor:
+        """Return the mean of the spatial features over each patch's tissue."""
         # Pooling over tissue alone keeps a patch at the core's edge comparable to a full one.
         cells = (features.shape[2], features.shape[3])
         weights = functional.adaptive_avg_pool2d(masks[:, None].float(), cells).flatten(1)

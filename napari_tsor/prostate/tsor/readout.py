@@ -15,7 +15,7 @@ NEIGHBOURS = 10
 
 
 class CompositionHead(nn.Module):
-    """Grades as a pathologist does: from which patterns there are, and how much of each.
+    """A head that grades as a pathologist does: from the patterns present and their amounts.
 
     It has too few weights to learn a lab's or a patient's look, as the attention head can.
     """
@@ -28,7 +28,10 @@ class CompositionHead(nn.Module):
 
     @staticmethod
     def describe(probabilities: Tensor, shares: Tensor) -> Tensor:
-        """For each slide: how sure cancer and each pattern are, and each pattern's share."""
+        """Return seven numbers for each slide, which are this head's input.
+
+        They are the probability of cancer, that of each pattern, and each pattern's share.
+        """
         # An empty patch is added, since a compiled network always takes two from the bag.
         patterns = functional.pad(probabilities, (0, 0, 0, 1))
         shares = functional.pad(shares, (0, 1))
@@ -39,7 +42,11 @@ class CompositionHead(nn.Module):
 
 
 class Readout(nn.Module):
-    """All that follows the encoder: the heads, and each patch's distance from training."""
+    """All that follows the encoder: the heads, and a slide's distance from the training tissue.
+
+    Several grade heads make an ensemble, which costs no second encoder pass. `reference` is a
+    sample of the training patches' embeddings.
+    """
 
     reference: Tensor
     temperature: Tensor
@@ -47,7 +54,6 @@ class Readout(nn.Module):
     def __init__(
         self, heads: Sequence[GradeHead], patterns: PatternHead, reference: Tensor
     ) -> None:
-        """Several grade heads are an ensemble, which costs no second encoder pass."""
         super().__init__()
         self.heads: Any = nn.ModuleList(heads)
         self.patterns = patterns
@@ -58,11 +64,15 @@ class Readout(nn.Module):
 
     @property
     def embedding_size(self) -> int:
-        """The pattern head reads the same features as the others, or inner ones before them."""
-        return sum({len(self.patterns.centre), len(self.heads[0].centre)})
+        """The length of the embeddings that this readout takes."""
+        for_patterns, for_grade = len(self.patterns.centre), len(self.heads[0].centre)
+        if for_patterns == for_grade:  # both heads read the same features
+            return for_grade
+        return for_patterns + for_grade
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> "Readout":
+        """Build the readout that stored weights describe."""
         attention_size, size = state["heads.0.project.weight"].shape
         is_ordinal = len(state["heads.0.ordinal.bias"]) == ORDINAL_OUTPUTS
         loss: Loss = "ordinal" if is_ordinal else "cross-entropy"
@@ -74,17 +84,26 @@ class Readout(nn.Module):
         return readout.eval()
 
     def forward(self, embeddings: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One slide's logits, its attention, and its distance from the training tissue."""
+        """Return one slide's logits, its attention, and its distance from the training tissue."""
         outputs = [head(embeddings[None], shares[None]) for head in self.heads]
         logits = cumulative(torch.cat([output[0] for output in outputs])).mean(dim=0)
         attention = torch.cat([output[1] for output in outputs]).mean(dim=0)
         if self.composition is not None:
             found = self.composition.describe(self.patterns(embeddings[None]), shares[None])
             logits = (logits + self.composition.ordinal(found)[0]) / 2
+        return logits / self.temperature, attention, self.distance(embeddings, shares)
+
+    def distance(self, embeddings: Tensor, shares: Tensor) -> Tensor:
+        """Return the mean distance of a slide's patches from the reference patches.
+
+        A patch's distance is the root mean square of the Euclidean distances to its nearest
+        neighbours, with all embeddings scaled to unit length. A model's card states its limits in
+        this measure.
+        """
         similarity = functional.normalize(self.heads[0].own(embeddings), dim=-1) @ self.reference.T
         nearest = similarity.topk(self.neighbours, dim=-1).values.mean(dim=-1)
+        # For unit vectors, the squared distance is 2 - 2 cos.
         distances = (2 - 2 * nearest).clamp(min=1e-12).sqrt()
         # Patches that are mostly glass say little about what kind of tissue this is.
         weights = shares * shares
-        distance = (distances * weights).sum() / weights.sum()
-        return logits / self.temperature, attention, distance
+        return (distances * weights).sum() / weights.sum()

@@ -1,4 +1,4 @@
-"""Seeded views of a slide, as another lab might have cut, stained and scanned it."""
+"""The change of stain, equation 3, and seeded views of a slide as another lab might make it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,37 +14,45 @@ _DENSITY = -np.log(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
 
 
 def stain_matrices(factors: Any, biases: Any) -> Any:
-    """Equation 3, as (n, 3, 4) affine maps from optical density to the log of the new colour."""
+    """Return the maps that multiply each stain by a factor and add a bias: equation 3.
+
+    They are (n, 3, 4) affine maps from optical density to the log of the new colour.
+    """
     mixing = (np.linalg.inv(STAINS) * factors[:, None]) @ STAINS
     return np.concatenate([-mixing.mT, np.log(255) - (biases @ STAINS)[..., None]], axis=2)
 
 
 def stain_change(random: np.random.Generator, count: int) -> Any:
-    """Each stain's factor is drawn around 1 and its bias around 0."""
+    """Draw `count` stain matrices, with each factor around 1 and each bias around 0."""
     factors = np.exp(random.uniform(-0.35, 0.2, (count, 1)) + random.uniform(-0.3, 0.3, (count, 3)))
     return stain_matrices(factors, random.uniform(-0.03, 0.03, (count, 3)))
 
 
 def restain(patch: Rgb, random: np.random.Generator) -> Rgb:
+    """Return a patch with a random change of stain."""
     affine = stain_change(random, 1)[0]
     return cv2.convertScaleAbs(cv2.exp(cv2.transform(cv2.LUT(patch, _DENSITY), affine)))
 
 
 @dataclass(frozen=True)
 class View:
-    """View 0 is the slide as grading sees it; the others follow from the slide's fingerprint."""
+    """One repeatable variant of a slide, with another stain, sharpness and orientation.
+
+    View 0 is the slide as grading sees it. The others follow from the slide's fingerprint.
+    """
 
     fingerprint: str
     number: int
 
     def grid(self, plain: Grid) -> Grid:
-        """Every other view is cut on a shifted grid."""
+        """Return the grid that this view is cut on. Odd views have a shifted one."""
         if self.number % 2 == 0:
             return plain
         x, y = self._random(0).uniform(0, plain.patch_px, 2).round() * plain.mpp
         return replace(plain, shift_um=(x, y))
 
     def apply(self, index: int, patch: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
+        """Return the slide's patch number `index`, and its mask, as this view shows them."""
         if self.number == 0:
             return patch, mask
         random = self._random(index + 1)
@@ -66,7 +74,7 @@ class View:
 
 @dataclass(frozen=True)
 class Restained(View):
-    """The whole slide in one other stain, and otherwise as it is."""
+    """A view of the whole slide in one other stain, and otherwise as it is."""
 
     def apply(self, index: int, patch: Rgb, mask: Mask) -> tuple[Rgb, Mask]:
         return restain(patch, self._random(0)), mask

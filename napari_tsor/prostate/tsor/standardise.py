@@ -16,10 +16,11 @@ class Standardised(nn.Module):
         self.register_buffer("spread", torch.ones(embedding_size))
 
     def own(self, embeddings: Tensor) -> Tensor:
-        """The features that this head reads."""
+        """Return the features that this head reads, which come last in an embedding."""
         return embeddings[..., -len(self.centre) :]
 
     def adapt_to(self, embeddings: Tensor) -> None:
+        """Set the centre and the scale from a sample of training embeddings."""
         embeddings = self.own(embeddings)
         spread = embeddings.std(dim=0)
         self.centre.copy_(embeddings.mean(dim=0))

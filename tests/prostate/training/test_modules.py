@@ -53,7 +53,7 @@ def job_for(module, settings, **changes):
     config = TrainConfig(**settings | changes, out="unused")
     slides = [slide for slide in training_cohort(config, ignore).slides if slide.split != "test"]
     encoder = pretrained_encoder(config, ignore)
-    slides, _ = module_jobs.cut_slides(slides, config, encoder.card, ignore)
+    cut, _ = module_jobs.cut_slides(slides, config, encoder.card, ignore)
     return module_jobs.module_job(module, config, encoder, cut)
 
 

@@ -17,17 +17,23 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class EncoderWeights:
+    """An encoder's description, and the file of its weights."""
+
     card: EncoderCard
     file: Path
 
 
 class Encoded(NamedTuple):
+    """The encoder's output for one patch."""
+
     embedding: Floats
     features: NDArray[np.floating[Any]]
     """The spatial features, (channels, rows, columns), that the embedding is pooled from."""
 
 
 class PatchEncoder(Protocol):
+    """An encoder that is ready to run, on any runtime."""
+
     name: str
     """The device and the precision, as results state them."""
     card: EncoderCard
@@ -37,4 +43,4 @@ class PatchEncoder(Protocol):
 
 
 SlideReadout = Callable[[Floats, Floats], tuple[Floats, Floats, float]]
-"""From embeddings and tissue shares to logits, attention and distance from training tissue."""
+"""A function from embeddings and tissue shares to logits, attention and distance from training."""

@@ -16,9 +16,12 @@ def choose_device(wanted: str) -> str:
         return "cpu"
     import torch
 
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = present if torch.cuda.is_available() else []
-    present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present = []
+    if torch.cuda.is_available():
+        present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if torch.backends.mps.is_available():
+        present.append("mps")
+    present.append("cpu")
     device = {"auto": present[0], "cuda": "cuda:0"}.get(wanted, wanted)
     if device not in present:
         raise TsorError(f"There is no '{wanted}' device here. Choose from: {', '.join(present)}.")
@@ -26,7 +29,7 @@ def choose_device(wanted: str) -> str:
 
 
 def _may_have_gpu() -> bool:
-    """Looks for a driver, which spares a computer without one the seconds that torch takes."""
+    """Look for a GPU's driver, which spares a computer without one the import of torch."""
     if sys.platform == "darwin":
         return platform.machine() == "arm64"
     try:
@@ -39,7 +42,7 @@ def _may_have_gpu() -> bool:
 def open_encoder(
     weights: EncoderWeights, device: str, *, half: bool = False, listener: Listener = ignore
 ) -> PatchEncoder:
-    """`half` allows fp16, which only CUDA uses."""
+    """Load an encoder in the fastest runtime for the device. `half` allows fp16 on CUDA."""
     if device == "cpu":
         from napari_tsor.prostate.inference.runtime import with_openvino
 
@@ -53,6 +56,7 @@ def open_encoder(
 
 
 def open_readout(file: Path, sha256: str, device: str) -> SlideReadout:
+    """Load a model's heads, through OpenVINO on a CPU and otherwise in torch."""
     if device == "cpu":
         from napari_tsor.prostate.inference.runtime import with_openvino
 

@@ -30,7 +30,7 @@ from napari_tsor.storage import cache_dir, replacing_files, sha256_of
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
-_GRAPH_VERSION = 2  # raise it when network.py changes what is computed
+_GRAPH_VERSION = 2  # raise it when tsor/encoder.py or readout.py changes what is computed
 # Left to itself OpenVINO picks bf16, which moves probabilities by more than the 0.02 allowed.
 _FP32 = {"INFERENCE_PRECISION_HINT": "f32"}
 
@@ -60,6 +60,8 @@ class ConversionError(Exception):
 
 
 class OpenVinoEncoder:
+    """The encoder, compiled for each shape of patch, with a patch running on each core."""
+
     name = "cpu fp32 (OpenVINO)"
 
     def __init__(self, weights: EncoderWeights, listener: Listener) -> None:
@@ -124,6 +126,8 @@ def _collect(request: Any, idle: list[Any]) -> Encoded:
 
 
 def compile_readout(file: Path, sha256: str) -> SlideReadout:
+    """Return a model's heads as a compiled function."""
+
     def convert() -> Any:
         from napari_tsor.prostate.inference.runtime.with_torch import load_readout
 
@@ -158,9 +162,11 @@ def _convert(module: Any, examples: list[Any], shapes: list[tuple[int, ...]]) ->
 
 
 def _cached(identity: str, convert: Callable[[], Any]) -> Any:
+    """Return the converted graph from the cache, converting and storing it if it is not there."""
     key = f"{identity} {_GRAPH_VERSION} {__version__} {openvino.get_version()}"
     folder = cache_dir() / "networks" / hashlib.sha256(key.encode()).hexdigest()[:32]
-    if (graph := _read(folder)) is not None:
+    graph = _read(folder)
+    if graph is not None:
         return graph
     graph = convert()
     # A full or read-only cache costs time at the next start, and nothing else.
@@ -172,7 +178,7 @@ def _cached(identity: str, convert: Callable[[], Any]) -> Any:
 
 
 def _read(folder: Path) -> Any:
-    """The cached graph, or None if it is absent or damaged."""
+    """Return the cached graph, or None if it is absent or damaged."""
     with suppress(OSError, ValueError, RuntimeError):
         if (folder / "sha256").read_text() == _checksums(folder):
             return openvino.Core().read_model(folder / "network.xml")

@@ -28,6 +28,7 @@ _ONE_AT_A_TIME = threading.Lock()  # cuDNN's flags are the process's, and so is 
 
 
 def load_encoder(weights: EncoderWeights) -> Encoder:
+    """Build the encoder with timm and load its weights, on the CPU."""
     import timm
 
     try:
@@ -52,7 +53,10 @@ def load_encoder(weights: EncoderWeights) -> Encoder:
 
 
 def _implied_arguments(file: Path) -> dict[Any, Any]:
-    """Some pathology transformers leave these two out of their published configuration."""
+    """Return the timm arguments that the weights' names and shapes imply.
+
+    Some pathology transformers leave layer scale and SwiGLU out of their published configuration.
+    """
     from timm.layers import SwiGLUPacked
 
     with safetensors.safe_open(file, "pt") as stored:
@@ -71,6 +75,8 @@ def load_readout(file: Path) -> Readout:
 
 
 def as_slide_readout(readout: Readout) -> SlideReadout:
+    """Wrap a readout so that it takes and returns numpy arrays."""
+
     @torch.inference_mode()
     def read(embeddings: Floats, shares: Floats) -> tuple[Floats, Floats, float]:
         logits, attention, distance = readout(
@@ -82,6 +88,8 @@ def as_slide_readout(readout: Readout) -> SlideReadout:
 
 
 class TorchEncoder:
+    """The encoder in torch. Its batches shrink when the GPU runs out of memory."""
+
     def __init__(self, weights: EncoderWeights, device: str, *, half: bool = False) -> None:
         self._device = torch.device(device)
         self.name = f"{self._device.type} {'fp16' if half else 'fp32'} (torch)"
@@ -101,7 +109,10 @@ class TorchEncoder:
 
     def _in_batches(self, source: Iterator[tuple[Rgb, Mask]]) -> Iterator[Encoded]:
         waiting: list[tuple[Rgb, Mask]] = []
-        while waiting := waiting + list(islice(source, max(0, self.batch_size - len(waiting)))):
+        while True:
+            waiting += islice(source, max(0, self.batch_size - len(waiting)))
+            if not waiting:
+                return
             batch = waiting[: self.batch_size]
             try:
                 encoded = self._encode(batch)

@@ -9,7 +9,7 @@ from napari_tsor.prostate.cohorts.label_table import LeftOutRow
 from napari_tsor.prostate.cohorts.per_slide import each_usable, place_for
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.inference.runtime.base import EncoderWeights
-from napari_tsor.prostate.training.data.embed_slide import Embedder, release_encoder
+from napari_tsor.prostate.training.data.embed_slide import WARM_ENCODER, Embedder
 from napari_tsor.prostate.training.heads.fitting import Example
 
 _VIEW_BUDGET = 600  # slide views, spread over a small cohort
@@ -17,6 +17,7 @@ _MAX_VIEWS = 8
 
 
 def view_count(config: TrainConfig, slides: int) -> int:
+    """Return how many views each training slide gets in a cohort of this size."""
     return config.views or min(_MAX_VIEWS, math.ceil(_VIEW_BUDGET / slides))
 
 
@@ -26,6 +27,7 @@ def embed_slides(
     weights: EncoderWeights,
     listener: Listener,
 ) -> tuple[list[Example], list[LeftOutRow]]:
+    """Return an example for each usable slide, and the reason why each other one is left out."""
     embedder = Embedder(weights, config, view_count(config, len(slides)))
     place = place_for(config, [slide.path for slide in slides], weights.file)
     try:
@@ -33,6 +35,6 @@ def embed_slides(
             embedder.encoder(listener)  # here, where a first conversion can show its progress
         made, left_out = each_usable(embedder, slides, place, "Encoding slides", listener)
     finally:
-        release_encoder()
+        WARM_ENCODER.release()  # training needs the GPU's memory back
     middle = sum(weights.card.middle.values())
     return [Example(slide, *bags, middle) for slide, bags in made.items()], left_out

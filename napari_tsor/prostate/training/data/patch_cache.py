@@ -27,7 +27,7 @@ from napari_tsor.slides.tissue import Grid, Tissue, find_tissue
 from napari_tsor.storage import atomic, cache_dir
 
 MAX_PATCHES = 128
-"""Of one slide on one grid. A larger specimen keeps its darkest."""
+"""The most patches that are kept of one slide on one grid. A larger slide keeps its darkest."""
 
 _CACHE_VERSION = 2  # raise it when tissue detection or patches change
 _DAMAGE = (OSError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile)
@@ -43,6 +43,7 @@ class Cut(BaseModel):
     shares: list[float]
 
     def read(self, indices: Sequence[int]) -> tuple[Rgb, Mask]:
+        """Return the pixels and the tissue masks of the patches at these positions."""
         try:
             with _opened(self.file) as store:
                 pixels, masks = (
@@ -64,15 +65,21 @@ class Cut(BaseModel):
 def cut_slide(
     config: JobConfig, grid: Grid, grids: int, labelled: LabelledSlide, listener: Listener
 ) -> list[Cut]:
-    """The patches on the plain grid, then for a training slide on `grids - 1` shifted ones."""
+    """Return a slide's patches on the plain grid, cutting them unless they are cached.
+
+    A training slide is also cut on `grids - 1` shifted grids.
+    """
     cuts, fingerprint, content = [], labelled.fingerprint, checksum(labelled.path)
     shifts = range(grids - 1 if labelled.split == "train" else 0)
     with Slide(labelled.path) as slide:
         size, plain = config.pixel_size(slide.pixel_size), None
         for shifted in [grid, *(View(fingerprint, 2 * n + 1).grid(grid) for n in shifts)]:
             file = _file(content, size, shifted)
-            if (cut := _cached(file)) is None:
-                tissue = plain = plain or screen(slide, size, grid, listener)
+            cut = _cached(file)
+            if cut is None:
+                if plain is None:
+                    plain = screen(slide, size, grid, listener)
+                tissue = plain
                 if shifted != grid:
                     tissue = find_tissue(slide, plain.pixel_size, shifted, plain.glass)
                 cut = _store(tissue, file)

@@ -1,4 +1,4 @@
-"""Modules 1 and 3, which learn from each slide's bag of patches and its label."""
+"""Loading and validation for Modules 1 and 3, which learn from each slide's bag of patches."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ _SAMPLE_SLIDES = 24
 
 @dataclass(frozen=True)
 class Bags:
+    """The patches of several slides, with their tissue shares and augmentation settings."""
+
     slides: Sequence[TrainingSlide]
     shares: list[Tensor]
     patches: Patches
@@ -39,11 +41,15 @@ class Bags:
 
     @property
     def patterns(self) -> Tensor:
+        """Each slide's targets for patterns 3, 4 and 5."""
         return torch.tensor([slide.patterns for slide in self.slides])
 
 
 def split_to_fit(sizes: Sequence[int], room: int) -> list[list[int]]:
-    """The fewest even parts that fit, but never a slide alone: batch norm needs a second."""
+    """Split slides into the fewest even parts that have at most `room` patches each.
+
+    No part has only one slide, even if it is then too large: batch norm needs a second.
+    """
     for count in range(1, max(1, len(sizes) // 2) + 1):
         parts = [part.tolist() for part in np.array_split(range(len(sizes)), count)]
         if all(sum(sizes[index] for index in part) <= room for part in parts):
@@ -52,6 +58,8 @@ def split_to_fit(sizes: Sequence[int], room: int) -> list[list[int]]:
 
 
 class BagTask(Task):
+    """What Modules 1 and 3 share: loading bags, embedding them, and the pattern head."""
+
     def __init__(
         self, job: ModuleJob, group: TrainingGroup, slides: Sequence[TrainingSlide]
     ) -> None:
@@ -65,6 +73,7 @@ class BagTask(Task):
         self.adapt_to(torch.cat([embeddings[shares > 0] for _, embeddings, shares in embedded]))
 
     def adapt_to(self, embeddings: Tensor) -> None:
+        """Fit each head's standardising to a sample of embeddings."""
         self.patterns.adapt_to(embeddings)
 
     def load(self, items: Sequence[int], epoch: int) -> list[Bags]:
@@ -99,7 +108,7 @@ class BagTask(Task):
             )
 
     def embed(self, bags: Bags) -> tuple[Tensor, Tensor]:
-        """Embeddings and tissue shares by slide. Short bags are padded with a share of 0."""
+        """Return embeddings and tissue shares by slide. Short bags are padded with shares of 0."""
         device = self.group.device
         embeddings = self.encoder(bags.patches.views(bags.pipeline, bags.settings, device))
         by_slide = list(embeddings.split([len(bag) for bag in bags.shares]))
@@ -108,6 +117,8 @@ class BagTask(Task):
     def embed_plain(
         self, slides: Sequence[TrainingSlide], bag_size: int = MAX_PATCHES
     ) -> Iterator[tuple[Bags, Tensor, Tensor]]:
+        """Yield bags without augmentation, each with what `embed` returns for it."""
+
         def load(batch: Sequence[TrainingSlide]) -> list[Bags]:
             randoms = [self.job.random()] * len(batch)
             return list(self._in_parts(batch, randoms, PIPELINES["none"], bag_size))
@@ -121,7 +132,7 @@ class BagTask(Task):
     def held_out(
         self, predict: Callable[[Tensor, Tensor], Tensor], width: int, on_batch: Callable[[], None]
     ) -> Tensor:
-        """A row for each validation slide. Each process of the group fills in its share."""
+        """Return a row of predictions for each validation slide. Each process makes its share."""
         rank, size = self.group.rank, self.group.size
         rows = [torch.zeros(0, width)]
         for _, embeddings, shares in self.embed_plain(self.job.validation[rank::size]):
@@ -136,7 +147,7 @@ class BagTask(Task):
 
 
 class Module1Task(BagTask):
-    """Module 1."""
+    """Module 1, validated by its F1 score for the patterns on a slide."""
 
     def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
         slides = [slide for slide in job.train if slide.isup or job.settings.benign_slides]
@@ -154,7 +165,7 @@ class Module1Task(BagTask):
 
 
 class Module3Task(BagTask):
-    """Module 3."""
+    """Module 3, validated by kappa and the detection AUC."""
 
     def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
         super().__init__(job, group, job.train)
@@ -168,7 +179,8 @@ class Module3Task(BagTask):
         embeddings, shares = self.embed(part)
         grades = torch.tensor([slide.isup for slide in part.slides], device=shares.device)
         loss = grade_loss(self.head(embeddings, shares)[0], grades)
-        if weight := self.settings.pattern_weight:
+        weight = self.settings.pattern_weight
+        if weight:
             found = self.bag_patterns(embeddings, shares)
             loss = loss + weight * pattern_loss(found, part.patterns.to(found.device))
         return len(grades) * loss

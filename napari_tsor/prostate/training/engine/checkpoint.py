@@ -15,18 +15,21 @@ from napari_tsor.storage import write_file
 
 
 def save_tensors(file: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
+    """Write tensors from any device into a safetensors file."""
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     write_file(file, safetensors.torch.save(plain, metadata or None))
 
 
 @dataclass
 class TrainingState:
+    """Everything that a stopped module needs in order to go on."""
+
     network: nn.Module
     optimiser: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     record: ModuleRecord
     kept: dict[str, Tensor] = field(default_factory=dict)
-    """The network at the best epoch so far."""
+    """The network's weights at the best epoch so far."""
     kept_score: float | None = None
     recent_losses: list[float] = field(default_factory=list)
 
@@ -40,7 +43,7 @@ class TrainingState:
         )
 
     def restore(self, folder: Path) -> bool:
-        """False if there is no checkpoint."""
+        """Load the folder's checkpoint, and return whether there was one."""
         file = folder / CHECKPOINT_FILE
         if not file.exists():
             return False

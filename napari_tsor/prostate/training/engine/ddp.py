@@ -1,4 +1,4 @@
-"""The processes that train together through DDP. One process alone is a group too."""
+"""Starting and joining the processes that train together through DDP."""
 
 import os
 import subprocess
@@ -24,30 +24,32 @@ _PATIENCE = timedelta(days=3)
 
 @dataclass(frozen=True)
 class TrainingGroup:
+    """This process's place among those that train together. One process alone is a group too."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
     channel: Any = None
-    """The process group for all but gradients."""
+    """The torch process group that carries everything except gradients."""
 
     @property
     def leads(self) -> bool:
-        """The leader alone plans, reports and writes."""
+        """Whether this is the leader, which alone plans, reports and writes."""
         return self.rank == 0
 
     def total(self, values: Tensor) -> Tensor:
-        """The sum, over the group, of a tensor on the CPU."""
+        """Return the sum of a CPU tensor over all processes."""
         if self.size > 1:
             distributed.all_reduce(values, group=self.channel)
         return values
 
     def announce(self, number: int = 0) -> int:
-        """The leader's number, for everyone."""
-        return int(self.total(torch.tensor(number * self.leads)))
+        """Return the leader's number in every process."""
+        return int(self.total(torch.tensor(int(number) if self.leads else 0)))
 
 
 def is_follower() -> bool:
-    """True of a process that torchrun, or a leader, started to help."""
+    """Return whether torchrun, or a leader, started this process as a helper."""
     return int(os.environ.get("WORLD_SIZE", 1)) > 1 and int(os.environ.get("RANK", 0)) > 0
 
 
@@ -67,7 +69,8 @@ def join_group(device: str, processes: int, run: Path) -> Iterator[TrainingGroup
         if size == 1:
             size, place = processes, _start_followers(processes, run, device, stack)
         if on_gpus:
-            torch.cuda.set_device(device := f"cuda:{local}")
+            device = f"cuda:{local}"
+            torch.cuda.set_device(device)
         # Under torchrun, which notices a failed start itself, the leader reads the cohort first.
         wait = _PATIENCE if place == "env://" else _TIME_TO_MEET
         backend = "nccl" if on_gpus and distributed.is_nccl_available() else "gloo"
@@ -78,7 +81,12 @@ def join_group(device: str, processes: int, run: Path) -> Iterator[TrainingGroup
 
 
 def _start_followers(size: int, run: Path, device: str, stack: ExitStack) -> str:
-    place = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "to")
+    """Start the other processes, and return the address at which the group meets."""
+    # No library's launcher serves. torch.multiprocessing and Fabric run the caller's script again
+    # in each new process, so one with no main guard would repeat its work. torch's elastic launcher
+    # makes the leader a child too, out of reach of the caller's listener and the run's lock.
+    folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+    place = Path(folder, "to")
     if sys.platform != "win32":  # a group on one computer listens on that computer alone
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     threads = torch.get_num_threads()

@@ -13,6 +13,7 @@ from torch.nn.grad import conv2d_weight
 
 
 def is_slow_on_cpu(conv: nn.Conv2d) -> bool:
+    """Return whether this is a depthwise convolution that `Depthwise` speeds up."""
     side, stride = conv.kernel_size[0], conv.stride[0]
     shape = (conv.kernel_size, conv.stride, conv.padding, conv.dilation)
     return (
@@ -24,6 +25,8 @@ def is_slow_on_cpu(conv: nn.Conv2d) -> bool:
 
 
 class Depthwise(torch.autograd.Function):
+    """A depthwise convolution with no bias, padded by half its kernel."""
+
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, stride: int) -> Tensor:
         ctx.save_for_backward(inputs, weight)
@@ -49,7 +52,7 @@ class Depthwise(torch.autograd.Function):
 
 
 def _weight_gradient(inputs: Tensor, gradient: Tensor, side: int, stride: int) -> Tensor:
-    """Each channel of each picture is convolved with its own gradient as the kernel."""
+    """Return the weights' gradient, by convolving each input plane with its own gradient."""
     count, channels, height, width = inputs.shape
     planes = inputs.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
     kernels = gradient.reshape(count * channels, 1, *gradient.shape[2:])

@@ -8,7 +8,7 @@ from napari_tsor.prostate.training.engine.depthwise import Depthwise, is_slow_on
 
 
 def use_fast_layers(encoder: nn.Module) -> None:
-    """In place. The weights and their names stay as they are."""
+    """Replace the encoder's slow layers in place. The weights and their names stay the same."""
     for layer in encoder.modules():
         if type(layer) is SqueezeExcite:
             layer.__class__ = _Excite

@@ -12,6 +12,8 @@ from napari_tsor.prostate.training.data.patch_cache import Cut
 
 
 class TrainingSlide(BaseModel):
+    """A slide's labels, and where its cached patches are."""
+
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     name: str
@@ -19,11 +21,11 @@ class TrainingSlide(BaseModel):
     isup: int
     patterns: tuple[float, ...]
     cuts: list[Cut]
-    """The plain grid first."""
+    """The slide's patches on each grid, with the plain grid first."""
 
 
 class ModuleJob(BaseModel):
-    """It has no field for test slides, so none can reach a module."""
+    """One module's settings and slides. It has no field for test slides, so none can reach it."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
@@ -40,5 +42,8 @@ class ModuleJob(BaseModel):
     """Module 2's patches: a position in `train`, and one in that slide's plain cut."""
 
     def random(self, *purpose: int) -> np.random.Generator:
-        """Randomness follows from its purpose, so neither resuming nor a group's size changes it."""
+        """Return a generator that depends only on the seed, the module and `purpose`.
+
+        So neither resuming nor the number of processes changes what is drawn.
+        """
         return np.random.default_rng([self.seed, self.module, len(purpose), *purpose])

@@ -33,6 +33,7 @@ _TASKS: dict[int, Callable[[ModuleJob, TrainingGroup], Task]] = {
 
 
 def new_task(job: ModuleJob, group: TrainingGroup) -> Task:
+    """Build the job's task on the group's device, with first weights that follow from the seed."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(job.seed)
         return _TASKS[job.module](job, group).to(group.device)

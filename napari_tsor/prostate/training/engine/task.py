@@ -19,7 +19,7 @@ from napari_tsor.prostate.training.engine.trainable_encoder import (
 
 @dataclass(frozen=True)
 class EpochScore:
-    """On the validation slides, after an epoch."""
+    """A module's result on the validation slides after an epoch."""
 
     figures: dict[str, float | None]
     score: float = 0
@@ -29,6 +29,8 @@ class EpochScore:
 
 
 class Task(nn.Module, ABC):
+    """One module's networks and data, as the training loop sees them."""
+
     items: int
     """How many slides, or patches, make an epoch."""
 
@@ -38,6 +40,7 @@ class Task(nn.Module, ABC):
         self.encoder = self.new_encoder()
 
     def new_encoder(self) -> TrainableEncoder:
+        """Load the job's starting weights into a new encoder."""
         job, device = self.job, self.group.device
         encoder = load_encoder(EncoderWeights(job.encoder, job.encoder_file)).to(device)
         dtype = training_precision(device, full_precision=job.full_precision)
@@ -45,7 +48,7 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Before the first step. A resumed run has the outcome in its checkpoint."""
+        """Measure what is needed before the first step. A resumed run skips this."""
 
     @abstractmethod
     def load(self, items: Sequence[int], epoch: int) -> Any:
@@ -53,14 +56,15 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def parts(self, batch: Any) -> Iterator[Any]:
-        """The batch in parts that fit the memory."""
+        """Split a batch into parts that fit the memory."""
 
     @abstractmethod
     def forward(self, part: Any) -> Tensor:
-        """A part's loss, summed over its items."""
+        """Return a part's loss, summed over its items."""
 
     def after_step(self, share_done: float) -> None:
-        pass
+        """Update whatever the optimiser does not, after each of its steps."""
 
     @abstractmethod
-    def validate(self, on_batch: Callable[[], None]) -> EpochScore: ...
+    def validate(self, on_batch: Callable[[], None]) -> EpochScore:
+        """Score the networks on the validation slides, and call `on_batch` after each batch."""

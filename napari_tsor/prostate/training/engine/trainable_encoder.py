@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from napari_tsor.prostate.training.engine.batches import Views
 from napari_tsor.prostate.training.engine.fast_layers import use_fast_layers
+from napari_tsor.prostate.tsor.augmentation import Views
 from napari_tsor.prostate.tsor.encoder import Encoder
 
 ACTIVATION_BYTES = 6 << 30
@@ -21,6 +21,7 @@ _CPU_CHUNK = 16
 
 
 def training_precision(device: torch.device, *, full_precision: bool) -> torch.dtype:
+    """Return the fastest floating-point type in which this device can train."""
     if full_precision or device.type == "mps":
         return torch.float32
     if device.type == "cuda":
@@ -30,8 +31,12 @@ def training_precision(device: torch.device, *, full_precision: bool) -> torch.d
 
 
 class TrainableEncoder(nn.Module):
+    """An encoder that trains in mixed precision, and within the device's memory.
+
+    `encoder` must be on its device already, and take patches of `side` pixels.
+    """
+
     def __init__(self, encoder: Encoder, side: int, dtype: torch.dtype) -> None:
-        """`encoder` is on its device, and takes patches of `side` pixels."""
         super().__init__()
         self.dtype, self.device = dtype, encoder.mean.device
         self.encoder = encoder.eval()  # or the probes would change batch norm's statistics
@@ -51,7 +56,7 @@ class TrainableEncoder(nn.Module):
         self.train()
 
     def forward(self, views: Views) -> Tensor:
-        """One embedding for each patch."""
+        """Return one embedding for each patch."""
         pixels, masks = views
         count = math.ceil(len(pixels) / self._chunk)
         # Dealt like cards: batch norm over one slide's patches would cancel what sets it apart.
@@ -70,7 +75,10 @@ class TrainableEncoder(nn.Module):
         return self.encoder.pool(features, masks)
 
     def _bytes_kept_for(self, patch: Sequence[Tensor]) -> int:
-        """What the backward pass keeps of one patch: of two, less that of one, for the weights."""
+        """Return the bytes that the backward pass keeps for one patch.
+
+        That is what it keeps for two patches less what it keeps for one, which cancels the weights.
+        """
 
         def kept_for(count: int) -> int:
             kept = {}
@@ -86,7 +94,7 @@ class TrainableEncoder(nn.Module):
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each step's gigabytes back to the system, and the next step faults them in."""
+    """Make glibc keep freed memory, or each step has to fetch its gigabytes again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, most_mappings = -1, -4
         mallopt = ctypes.CDLL(None).mallopt

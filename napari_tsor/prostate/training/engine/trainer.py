@@ -26,11 +26,16 @@ _BATCHES_AHEAD = 3
 
 
 def rate_factor(step: int, steps: int) -> float:
-    """Cosine annealing, after a warm-up that spares the encoder Adam's first blind steps."""
+    """Return the share of the full learning rate at a step: a warm-up, then cosine annealing.
+
+    The warm-up spares the encoder Adam's first steps, which are taken on poor estimates.
+    """
     return min(1, (step + 1) / (_WARM_UP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
 class Trainer:
+    """The loop that trains a task, saves checkpoints and resumes from them."""
+
     def __init__(self, task: Task, record: ModuleRecord, folder: Path, listener: Listener) -> None:
         self.task, self.group, self.folder, self._listener = task, task.group, folder, listener
         settings = task.settings
@@ -44,16 +49,21 @@ class Trainer:
         self.steps = settings.epochs * record.steps_per_epoch
 
         task.to(self.group.device)
-        groups: tuple[list[Any], list[Any]] = ([], [])
+        of_encoder, of_heads = [], []
         for name, parameter in task.named_parameters():
-            if parameter.requires_grad:
-                groups[not name.startswith("encoder.")].append(parameter)
+            if not parameter.requires_grad:
+                continue
+            if name.startswith("encoder."):
+                of_encoder.append(parameter)
+            else:
+                of_heads.append(parameter)
         self._rates = (
             settings.learning_rate,
             settings.head_learning_rate or settings.learning_rate,
         )
         on_mps = self.group.device.type == "mps"
-        optimiser = torch.optim.Adam([{"params": group} for one in groups], fused=not on_mps)
+        parameter_groups = [{"params": of_encoder}, {"params": of_heads}]
+        optimiser = torch.optim.Adam(parameter_groups, fused=not on_mps)
         scaler = torch.amp.GradScaler(enabled=task.encoder.dtype == torch.float16)
         self.state = TrainingState(task, optimiser, scaler, record)
         if not self.state.restore(folder):
@@ -99,8 +109,8 @@ class Trainer:
                 state.scaler.scale(loss * self.group.size).backward()  # DDP takes the mean
             total += loss.detach()
         self._report_progress()
-        shared = self.group.total(torch.tensor([total.item(), self._stop_wanted]))
-        if not shared[0].isfinite():
+        batch_loss, stop_votes = self.group.total(torch.tensor([total.item(), self._stop_wanted]))
+        if not batch_loss.isfinite():
             raise TsorError(
                 f"Module {self.task.job.module} diverged: its loss is no longer a number. Start "
                 "again with a lower learning rate."
@@ -112,9 +122,9 @@ class Trainer:
         state.optimiser.zero_grad()
         record.step += 1
         self.task.after_step(record.step / self.steps)
-        self._note_loss(shared[0].item())
-        self._save(now=bool(shared[1]))
-        if shared[1]:
+        self._note_loss(batch_loss.item())
+        self._save(now=bool(stop_votes))
+        if stop_votes:
             raise CancelledError("Stopped.")
 
     def _note_loss(self, loss: float) -> None:
@@ -125,7 +135,7 @@ class Trainer:
             recent.clear()
 
     def _end_epoch(self) -> bool:
-        """False if training cannot usefully go on."""
+        """Validate, keep the weights if they are the best, and return whether to go on."""
         state, record = self.state, self.state.record
         with torch.no_grad():
             outcome = self.task.eval().validate(self._report_progress)
@@ -156,7 +166,7 @@ class Trainer:
         self._report(Progress(f"Module {task.job.module}: {epoch}", record.step, self.steps))
 
     def _report(self, event: Event) -> None:
-        """A stop waits for the end of a step, where the whole group can be saved."""
+        """Tell the listener. A stop waits for the step's end, where every process can be saved."""
         try:
             self._listener(event)
         except CancelledError:

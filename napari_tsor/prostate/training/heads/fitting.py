@@ -31,16 +31,21 @@ _REFERENCE_PATCHES = 2048
 
 @dataclass(frozen=True)
 class Example:
+    """A labelled slide and its embeddings."""
+
     slide: LabelledSlide
     views: tuple[Bag, ...]
-    """The plain view first."""
+    """The bag of each view, with the plain view first."""
     synthetic: bool
     middle_size: int
     """How many of an embedding's features are the encoder's inner ones."""
 
 
 def steps_for(slides: int) -> int:
-    """Fixed in advance: stopping early on held-out slides would flatter their figures."""
+    """Return the number of steps for which the heads are fitted on this many slides.
+
+    It is fixed in advance, since stopping early on held-out slides would flatter their figures.
+    """
     return max(_MIN_STEPS, FROZEN.epochs * slides // FROZEN.batch_size)
 
 
@@ -50,7 +55,10 @@ def fit_readout(
     seed: int,
     on_step: Callable[[float, float], None],
 ) -> Readout:
-    """`on_step` gets the grade loss and the pattern loss."""
+    """Fit a grade head, a pattern head and a composition head on the examples.
+
+    `on_step` is called after each step with the grade loss and the pattern loss.
+    """
     random, middle_size = np.random.default_rng(seed), examples[0].middle_size
     reference = _sample_patches(examples, random)
     with torch.random.fork_rng(devices=[]):
@@ -95,7 +103,8 @@ def _fit_composition(examples: Sequence[Example], patterns: PatternHead) -> Comp
     def loss() -> Tensor:
         optimiser.zero_grad()
         penalty = _COMPOSITION_PENALTY * head.ordinal.weight.square().sum()
-        (total := ordinal_loss(head.ordinal(found), grades) + penalty).backward()
+        total = ordinal_loss(head.ordinal(found), grades) + penalty
+        total.backward()
         return total
 
     optimiser.step(loss)
@@ -103,6 +112,7 @@ def _fit_composition(examples: Sequence[Example], patterns: PatternHead) -> Comp
 
 
 def _draw_bag(example: Example, random: np.random.Generator) -> Bag:
+    """Return one of a slide's views at random, cut down to a random sample if it is large."""
     bag = example.views[random.integers(len(example.views))]
     if len(bag.shares) <= _MAX_BAG:
         return bag
@@ -111,13 +121,14 @@ def _draw_bag(example: Example, random: np.random.Generator) -> Bag:
 
 
 def padded(bags: Sequence[Bag]) -> tuple[Tensor, Tensor]:
+    """Return the bags' embeddings and tissue shares, padded with zeros to one length."""
     embeddings = pad_sequence([torch.from_numpy(bag.embeddings) for bag in bags], batch_first=True)
     shares = pad_sequence([torch.from_numpy(bag.shares) for bag in bags], batch_first=True)
     return embeddings.float(), shares
 
 
 def _sample_patches(examples: Sequence[Example], random: np.random.Generator) -> Tensor:
-    """Patches from all slides and views, the fuller ones more often."""
+    """Return the embeddings of random patches of all slides and views, favouring fuller ones."""
     bags = [bag for example in examples for bag in example.views]
     weights = np.concatenate([bag.shares / bag.shares.sum() for bag in bags]).astype(np.float64)
     count = min(_REFERENCE_PATCHES, len(weights))

@@ -28,7 +28,7 @@ def measure_drift(
     device: str,
     listener: Listener,
 ) -> float | None:
-    """The largest change in a probability, or None if fp16 overflows or cannot be tried."""
+    """Return the most that fp16 changes a probability, or None if it overflows or was not tried."""
 
     def probabilities(bag: Bag) -> NDArray[np.float64]:
         return grade_probabilities(readout(bag.embeddings, bag.shares)[0])

@@ -1,6 +1,5 @@
 """Choosing, on held-out slides, how small a focus or a pattern may be and still count."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,7 +31,10 @@ def choose_limits(
     encoder: PatchEncoder,
     listener: Listener,
 ) -> MapCard:
-    """Each slide comes with a head that was not fitted on it."""
+    """Return the smoothing and the limits under which the maps match the most labels.
+
+    Each slide must come with a head that was not fitted on it.
+    """
     by_grade = sorted(held_out, key=lambda pair: (pair[1].isup, pair[1].fingerprint))
     count = min(len(by_grade), max(_FEWEST, len(by_grade) // 2), _MOST)
     chosen = [by_grade[index * len(by_grade) // count] for index in range(count)]
@@ -42,7 +44,8 @@ def choose_limits(
         # A slide that has gone since it was encoded is not worth the whole run.
         with passing_over_slide_faults(), Slide(known.path) as slide:
             tissue = screen(slide, config.pixel_size(slide.pixel_size), encoder.card.grid)
-            embed(tissue, encoder, report, map_builder=(map_builder := MapBuilder(tissue, head)))
+            map_builder = MapBuilder(tissue, head)
+            embed(tissue, encoder, report, map_builder=map_builder)
             cells.append(map_builder.cells())
             labels.append(known.isup)
     if not cells:
@@ -54,7 +57,7 @@ def choose_limits(
 
 
 def best_limits(maps: Sequence[PatternMap], labels: Sequence[int], card: MapCard) -> MapCard:
-    """The card with the limits under which the maps' own grades match the most labels."""
+    """Return the card with the limits under which the maps' own grades match the most labels."""
 
     def tried(focus: float, pattern: float) -> MapCard:
         limits = {"smallest_focus_mm2": focus, "smallest_pattern_mm2": pattern}
@@ -63,9 +66,8 @@ def best_limits(maps: Sequence[PatternMap], labels: Sequence[int], card: MapCard
         agreement = float(np.equal(grades, labels).mean())
         return one.model_copy(update={"slides": len(maps), "agreement": agreement})
 
-    return max(
-        itertools.starmap(tried, itertools.product(_FOCI_MM2, _PATTERNS_MM2)), key=_agreement
-    )
+    cards = [tried(focus, pattern) for focus in _FOCI_MM2 for pattern in _PATTERNS_MM2]
+    return max(cards, key=_agreement)
 
 
 def _agreement(card: MapCard) -> float:

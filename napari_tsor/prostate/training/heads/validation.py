@@ -20,7 +20,10 @@ _FOLDS = 5
 
 
 def folds(slides: Sequence[LabelledSlide], seed: int) -> list[tuple[list[int], list[int]]]:
-    """Positions to fit on and to hold out, stratified, with each patient on one side."""
+    """Return, for each fold, the positions of the slides to fit on and of those to hold out.
+
+    The folds are stratified by grade, and each patient is on one side only.
+    """
     grades, patients = [slide.isup for slide in slides], [slide.group for slide in slides]
     count = min(_FOLDS, len(set(patients)))
     splitter = StratifiedGroupKFold if np.bincount(grades).max() >= count else GroupKFold
@@ -30,6 +33,7 @@ def folds(slides: Sequence[LabelledSlide], seed: int) -> list[tuple[list[int], l
 
 
 def figures(method: str, logits: Floats, truth: NDArray[np.int64]) -> ValidationCard:
+    """Return kappa, accuracy and the detection AUC of held-out logits."""
     probabilities = grade_probabilities(logits)
     predicted = most_likely_grade(probabilities)
     kappa = auc = None
@@ -47,12 +51,16 @@ def figures(method: str, logits: Floats, truth: NDArray[np.int64]) -> Validation
 
 
 def confusion(logits: Floats, truth: NDArray[np.int64]) -> list[list[int]]:
+    """Return the counts of slides, by label and then by the grade given."""
     predicted = most_likely_grade(grade_probabilities(logits))
     return confusion_matrix(truth, predicted, labels=list(GRADES)).tolist()
 
 
 def temperature(logits: Floats, truth: NDArray[np.int64]) -> float:
-    """How far to soften the outputs. Never sharpen: validation is kinder than another lab."""
+    """Return the number by which to divide the logits so that they fit the labels best.
+
+    It is at least 1. Sharper outputs would be too sure of themselves on another lab's slides.
+    """
     return min(
         np.geomspace(1, 8, 25).tolist(),
         key=lambda value: ordinal_loss(torch.tensor(logits / value), torch.tensor(truth)).item(),
@@ -60,7 +68,7 @@ def temperature(logits: Floats, truth: NDArray[np.int64]) -> float:
 
 
 def distance_limits(held_out: Sequence[float]) -> DistanceLimits:
-    """Review beyond nearly all held-out slides; refuse well beyond them."""
+    """Return limits for review, beyond nearly all held-out slides, and for refusal, further out."""
     typical, high = np.percentile(held_out, [50, 99]).tolist()
     return DistanceLimits(
         typical=typical,

@@ -1,5 +1,6 @@
 """Read a table as people save it, and write one that spreadsheets open safely."""
 
+import codecs
 import csv
 import datetime
 import gzip
@@ -26,11 +27,6 @@ MAX_UNPACKED_MEGABYTES = 500
 HEADER_SEARCH_ROWS = 100
 TOP_BYTES = 250_000
 
-# A table has too little prose to choose among all encodings: Spanish gets taken for Latvian.
-_ENCODINGS = [
-    "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32",
-    "cp1250", "cp1251", "cp1252", "cp1253", "cp932", "cp949", "gb18030",
-]  # fmt: skip
 _SEPARATORS = ",;\t|"
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 _INVISIBLE = re.compile("[\x00\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff\x1a]")
@@ -41,17 +37,22 @@ _LETTER = re.compile(r"(?![eE][-+]?\d+$)[^\W\d_]")
 _ANY_HEADER_HELP = "Put a name above each column."
 
 HeaderTest = Callable[[Sequence[str]], bool]
+"""A function that says whether a row's cells are the header."""
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table, as text."""
+
     number: int
-    """As a spreadsheet shows it: from 1, with empty rows counted."""
+    """The row's number as a spreadsheet shows it: from 1, with empty rows counted."""
     cells: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table's header and rows, as text."""
+
     source: str
     """The file, and the sheet if there are several, for use in messages."""
     header: Row
@@ -62,7 +63,7 @@ class Table:
     """
     separator: str = ""
     encoding: str = ""
-    """Both are empty for a workbook."""
+    """The separator and encoding of a text file. Both are empty for a workbook."""
 
 
 def read_table(
@@ -81,17 +82,18 @@ def read_table(
 
 
 def read_top(path: Path) -> tuple[Table, bool]:
-    """The first rows of a table of any size, and whether they are all of it."""
+    """Return the first rows of a table of any size, and whether they are all of it."""
     content = _read_bytes(path, TOP_BYTES)
     if len(content) < TOP_BYTES or content.startswith((_ZIP, _OLD_EXCEL)):
         return read_table(path), True
     end = (content.rfind(b"\n") + 1) or (content.rfind(b"\r") + 1)
-    end += content[end : end + 1] == b"\0" and end % 2  # a line feed has two bytes in UTF-16
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        end += end % 2  # a line feed has two bytes there
     return _table_in(path, content[:end], None, _ANY_HEADER_HELP), False
 
 
 def read_chunks(path: Path, top: Table, **options: Any) -> Iterator[tuple[Any, float]]:
-    """The text table that begins with `top`, as pandas frames with numbered columns.
+    """Yield the text table that begins with `top`, as pandas frames with numbered columns.
 
     Each comes with the share of the file read so far. `options` go to `pandas.read_csv`.
     """
@@ -102,7 +104,7 @@ def read_chunks(path: Path, top: Table, **options: Any) -> Iterator[tuple[Any, f
             for chunk in pd.read_csv(
                 content,
                 sep=top.separator,
-                encoding=top.encoding.replace("ascii", "utf-8"),  # later rows may go beyond it
+                encoding=top.encoding,
                 encoding_errors="replace",
                 skiprows=top.header.number,
                 names=range(len(top.header.cells)),
@@ -150,6 +152,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, ob
 
 
 def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    """Return the content of a CSV file in which no text can be taken for a formula."""
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(map(_written, columns))
@@ -160,6 +163,7 @@ def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> b
 
 
 def write_table(path: Path, content: bytes) -> None:
+    """Write a table's file in one step, or raise a TableError that says why it failed."""
     try:
         write_file(path, content)
     except OSError as error:
@@ -171,10 +175,12 @@ def write_table(path: Path, content: bytes) -> None:
 
 
 def quoted(texts: Iterable[str], limit: int = 12) -> str:
-    """Cells or names for a message, cut short enough to read."""
+    """Return cells or names in quotation marks for a message, cut short enough to read."""
     first = list(islice(texts, limit + 1))
     shown = [f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."' for text in first[:limit]]
-    return " ".join(", ".join(shown).split()) + (", ..." if len(first) > limit else "")
+    if len(first) > limit:
+        shown.append("...")
+    return " ".join(", ".join(shown).split())
 
 
 def _written(value: object) -> str:
@@ -187,10 +193,11 @@ def _written(value: object) -> str:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, io.BufferedReader]]:
-    """The file's content, unpacked if it is gzipped, and the file itself."""
+    """Yield the file's content, unpacked if it is gzipped, and the file itself."""
     try:
         with path.open("rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file, file
+            content = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
+            yield content, file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise TableError(f"{path.name} is damaged or cut short. Copy it again.") from error
     except OSError as error:
@@ -209,18 +216,31 @@ def _too_large(path: Path) -> TableError:
     )
 
 
+def _decode(path: Path, content: bytes) -> tuple[str, str]:
+    """Return the text and its encoding, found as Firefox finds them."""
+    import chardetng_py
+    import webencodings  # type: ignore[import-untyped]
+
+    # A Western domain settles close calls for cp1252: a table has little prose to judge by.
+    label = chardetng_py.detect(content, allow_utf8=True, tld=b"edu")
+    try:
+        # The two libraries spell the Thai code page differently.
+        text, encoding = webencodings.decode(content, label.replace("cp", "windows-"), "strict")
+    except UnicodeError as error:
+        raise TableError(
+            f'{path.name} cannot be read. Save it as "CSV UTF-8" or as .xlsx.'
+        ) from error
+    return text, encoding.codec_info.name
+
+
 def _text_rows(
     path: Path, content: bytes, is_header: HeaderTest | None
 ) -> tuple[list[Row], tuple[str, ...]]:
-    """The rows, with their separator and encoding."""
-    import chardet
-
-    found = chardet.detect(content, max_bytes=MAX_MEGABYTES * 10**6, include_encodings=_ENCODINGS)
-    if (encoding := found["encoding"]) is None:
-        raise TableError(f'{path.name} cannot be read. Save it as "CSV UTF-8" or as .xlsx.')
-    text = content.decode(encoding, "replace")
+    """Return the rows of a text table, with their separator and encoding."""
+    text, encoding = _decode(path, content)
 
     def fit(separator: str) -> tuple[int, int, int]:
+        """Rank a separator by how high and how wide a header it gives, then by the rows split."""
         top: list[Row] = []
         # The right separator meets the same fault again below, and reports it.
         with suppress(TableError):
@@ -253,6 +273,7 @@ def _split(path: Path, text: str, separator: str) -> Iterator[Row]:
 
 
 def _workbook_sheets(path: Path, content: bytes) -> dict[str, list[Row]]:
+    """Return the filled rows of each visible sheet, by the sheet's name."""
     import python_calamine as calamine
 
     sheets = {}
@@ -270,8 +291,9 @@ def _workbook_sheets(path: Path, content: bytes) -> dict[str, list[Row]]:
             if is_visible and about.typ == calamine.SheetTypeEnum.WorkSheet:
                 sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=not is_ods)
                 grid = sheet.to_python(skip_empty_area=False)
+                merged = [] if is_ods else sheet.merged_cell_ranges
                 # A cell merged down over several rows holds its value only in the first.
-                for (top, left), (bottom, _) in [] if is_ods else sheet.merged_cell_ranges:
+                for (top, left), (bottom, _) in merged:
                     for cells in grid[top + 1 : bottom + 1]:
                         cells[left : left + 1] = grid[top][left : left + 1]
                 rows = (
@@ -307,6 +329,7 @@ def _clean(cell: str) -> str:
 
 
 def _header_index(rows: list[Row], is_header: HeaderTest | None) -> int | None:
+    """Return the position of the header among the rows, or None if there is none."""
     top = rows[:HEADER_SEARCH_ROWS]
     index = _first_like_header(top, is_header)
     if index is None or not _is_comment(top[index]):
@@ -326,6 +349,7 @@ def _is_comment(row: Row) -> bool:
 
 
 def _first_like_header(top: list[Row], is_header: HeaderTest | None) -> int | None:
+    """Return the position of the first row that passes the test, or that names most columns."""
     if is_header:
         return next((index for index, row in enumerate(top) if is_header(row.cells)), None)
     filled = [sum(map(bool, row.cells)) for row in top]
@@ -351,6 +375,7 @@ def _below_header(
 
 
 def _fitted(row: Row, width: int) -> Row:
+    """Return the row padded or cut to the header's width. No filled cell is cut off."""
     if len(row.cells) == width or any(row.cells[width:]):
         return row
     return Row(row.number, (row.cells + ("",) * width)[:width])

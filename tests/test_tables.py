@@ -161,7 +161,7 @@ def test_what_is_written_reads_back(tmp_path_factory, values):
 
 
 def test_import_is_light():
-    heavy = "{'pandas', 'numpy', 'python_calamine', 'chardet'}"
+    heavy = "{'pandas', 'numpy', 'python_calamine', 'chardetng_py'}"
     code = f"import sys, napari_tsor.tables; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
@@ -207,9 +207,9 @@ def test_a_header_may_begin_with_a_hash(tmp_path, text):
     ("encoding", "values"),
     [
         ("utf-8", ["PSA ≥10", "Left base"]),
-        ("utf-16-le", ["Müller", "Иванов"]),
+        ("utf-16", ["Müller", "Иванов"]),
         ("cp1252", ["Muñoz", "Lefèvre"]),
-        ("cp1250", ["Dvořák Jiří", "Černý Tomáš"]),
+        ("cp874", ["สมชาย ใจดี ประเทศไทย"]),
         ("cp1251", ["Иванов Иван", "Петров Пётр"]),
         ("cp932", ["山田太郎", "鈴木一郎", "佐藤たけし"]),
         ("gbk", ["李建国", "王强", "张伟"]),
@@ -218,6 +218,35 @@ def test_a_header_may_begin_with_a_hash(tmp_path, text):
 def test_names_keep_their_letters(tmp_path, encoding, values):
     text = "id,value\n" + "".join(f"A{n}.tiff,{value}\n" for n, value in enumerate(values))
     assert [value for *_, value in read(text_file(tmp_path, text, encoding))] == values
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("utf-8", "≥|µ|é|²|ñ|°|–|王|Ли"),
+        ("cp1252", "Muñoz|Hélène|Größe|Area µm²|5 µm|±3|Zoë|João|Søren|à droite|O’Brien|37°C"),
+        ("cp1251", "Иванов|Петров|Ким|Пётр|Сидорова Анна|слева"),
+    ],
+)
+def test_a_lone_word_keeps_its_letters(tmp_path, encoding, words):
+    rows = "".join(f"P{n},{n * 1.37:.2f}\r\n" for n in range(80))
+    for word in words.split("|"):
+        in_header = read_table(text_file(tmp_path, f"id,x {word}\r\n{rows}", encoding))
+        assert in_header.header.cells[1] == f"x {word}"
+        assert read(text_file(tmp_path, f"id,value\r\n{word},1\r\n{rows}", encoding))[0][1] == word
+
+
+def test_a_file_that_is_not_text_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_bytes(np.random.default_rng(0).bytes(5000))
+    with pytest.raises(TableError, match="CSV UTF-8"):
+        read(tmp_path / "t.csv")
+
+
+def test_a_large_utf16_table_is_read_in_chunks(tmp_path):
+    path = text_file(tmp_path, "id\tvalue\n" + f"{'上' * 300}\t1\n" * 1000, "utf-16")
+    top, is_whole = tables.read_top(path)
+    ((chunk, _),) = tables.read_chunks(path, top)
+    assert (is_whole, list(chunk[0])) == (False, ["上" * 300] * 1000)
 
 
 def test_utf8_far_below_the_top_of_a_table(tmp_path):

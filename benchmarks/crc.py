@@ -35,7 +35,10 @@ DRAWS = 8
 
 
 def timed(work, *arguments, clock=time.process_time, **options):
-    """CPU time by default, so that neither side gains from cores or loses to other programs."""
+    """Return the seconds that `work` took, and its result.
+
+    The default is CPU time, so that neither side gains from cores or loses to other programs.
+    """
     start = clock()
     result = work(*arguments, **options)
     return clock() - start, result
@@ -47,7 +50,7 @@ def config_for(folder, patients=173, features=123, **settings):
 
 
 class Training:
-    """121 patients and 123 features in 20 x 10 folds, like the paper's training set."""
+    """A training set like the paper's: 121 patients and 123 features in 20 x 10 folds."""
 
     def __init__(self, folder):
         cohort = load_cohort(config_for(folder))
@@ -71,6 +74,7 @@ class Training:
 
 
 def trials(data):
+    """Time one tuning trial of each classifier, beside scikit-learn's `cross_val_score`."""
     print_row("classifier", "scikit-learn, s", "ours, s", "ratio", "least ratio", "most AUROC gap")
     batches = list(Folds.prepare(data.x, data.y, data.held_out).batches(10))
 
@@ -97,6 +101,7 @@ def trials(data):
 
 
 def time_selection(data):
+    """Time floating selection, beside mlxtend."""
     print_row("selection", "subsets", "mlxtend, s", "ours, s", "ratio", "same features")
 
     def ours(features, until, backward):
@@ -119,9 +124,16 @@ def time_selection(data):
 
 
 def whole_runs(folder):
+    """Time the commands `tsor crc fit` and `tsor crc predict`."""
     print_row("patients x features", "horizons", "tsor crc fit, s", "tsor crc predict, s")
     command = [sys.executable, "-m", "napari_tsor.cli", "crc"]
     options = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
+
+    def run(words):
+        start = time.perf_counter()
+        subprocess.run(command + words, check=True, capture_output=True)
+        return time.perf_counter() - start
+
     for patients, features, years in (
         (60, 20, [5]),
         (173, 123, [5, 10]),
@@ -132,41 +144,33 @@ def whole_runs(folder):
         out = Path(folder, f"{patients}x{features}")
         fit = ["fit", table, *options, *(f"--horizon={year}" for year in years), "--out", out]
         predict = ["predict", table, "--model", out, "--out", out / "new.csv"]
-        runs = (
-            timed(
-                subprocess.run,
-                command + w,
-                clock=time.perf_counter,
-                check=True,
-                capture_output=True,
-            )
-            for w in (fit, predict)
-        )
-        print_row(
-            f"{patients} x {features}", len(years), *(f"{seconds:.1f}" for seconds, _ in runs)
-        )
+        seconds = [f"{run(words):.1f}" for words in (fit, predict)]
+        print_row(f"{patients} x {features}", len(years), *seconds)
 
 
 def cell_exports(folder):
+    """Time the joining of a per-cell export, beside pandas."""
     print_row("cells x columns", "MB", "ours, s", "pandas read_csv and groupby, s")
     rng, config = np.random.default_rng(SEED), config_for(folder)
     ids = np.char.add(load_cohort(config).ids, "_field1.tif")
     for rows in (30_000, 300_000):
         cells = pd.DataFrame(rng.uniform(0, 99, (rows, 40)).round(3)).add_prefix("Marker ")
         cells.insert(0, "Image", np.sort(rng.choice(ids, rows)))
-        cells.to_csv(path := Path(folder, f"cells-{rows}.csv"), index=False)
+        path = Path(folder, f"cells-{rows}.csv")
+        cells.to_csv(path, index=False)
         ours, _ = timed(load_cohort, config.model_copy(update={"measurements": (path,)}))
         plain, _ = timed(lambda path: pd.read_csv(path).groupby("Image").mean(), path)
         print_row(f"{rows} x 40", f"{path.stat().st_size / 1e6:.0f}", f"{ours:.2f}", f"{plain:.2f}")
 
 
 def paper_protocol(folder, data):
-    """Ours runs whole. The baseline is timed on a sample of the very trials that it made."""
+    """Time the whole `paper` preset, and estimate the baseline from a sample of its trials."""
     made, subsets = defaultdict(list), []
     scores_of_changes = floating_selection.scores_of_changes
 
     def record_trial(classifier, trial, features, *limits):
-        made[classifier, features].append(settings := suggest(classifier, trial, features, *limits))
+        settings = suggest(classifier, trial, features, *limits)
+        made[classifier, features].append(settings)
         return settings
 
     def record_subsets(folds, subset, changes, sign, k):
@@ -188,18 +192,16 @@ def paper_protocol(folder, data):
     rng, total = np.random.default_rng(SEED), 0
     for (classifier, features), settings in sorted(made.items()):
         sample = rng.choice(settings, 20, replace=False)
-        seconds = [
-            data.baseline_trial(
-                classifier, s, features, FOREST_FOLDS if classifier == "RF" else 10
-            )[0]
-            for s in sample
-        ]
-        total += (hours := np.mean(seconds) * len(settings) / 3600)
+        folds = FOREST_FOLDS if classifier == "RF" else 10
+        seconds = [data.baseline_trial(classifier, one, features, folds)[0] for one in sample]
+        hours = np.mean(seconds) * len(settings) / 3600
+        total += hours
         print_row(f"{classifier} trials, {features} features", len(settings), f"{hours:.2f}")
     # One backward step from a size scores that many subsets, and the whole set.
     sizes = np.quantile(subsets, [1 / 6, 1 / 2, 5 / 6]).astype(int) + 1
     each = [data.baseline_selection(n, int(n) - 1, True, 21, False)[0] / (n + 1) for n in sizes]
-    total += (hours := np.mean(each) * len(subsets) / 3600)
+    hours = np.mean(each) * len(subsets) / 3600
+    total += hours
     print_row("feature subsets", len(subsets), f"{hours:.2f}")
     print(f"Baseline: {total:.1f} core-hours, {3600 * total / ours:.0f}x ours")
 

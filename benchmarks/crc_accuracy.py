@@ -23,6 +23,7 @@ REAL = {
 
 
 def fit_simulated(seed, signal):
+    """Fit a simulated cohort, and return it with its outcome and its results at 5 years."""
     cohort = simulate_cohort(seed, signal=signal)
     with tempfile.TemporaryDirectory() as folder:
         config = CrcFitConfig(table=cohort.write(Path(folder, "t.csv")), horizons=5, **SETTINGS)
@@ -30,10 +31,12 @@ def fit_simulated(seed, signal):
 
 
 def noise(tables):
+    """Print the results on tables of pure noise, which should show no signal."""
     print_row("noise table", "AUROC", "p", "verdict")
     results = []
     for seed in range(100, 100 + tables):
-        results.append(result := fit_simulated(seed, signal=0)[2])
+        _, _, result = fit_simulated(seed, signal=0)
+        results.append(result)
         print_row(seed, f"{result.auroc:.3f}", f"{result.permutation_p:.3f}", result.status)
     alarms = sum(result.status == "signal" for result in results)
     print_row(
@@ -42,6 +45,7 @@ def noise(tables):
 
 
 def simulated(tables):
+    """Print the results on cohorts with planted features, beside the true model's."""
     print_row("cohort", "AUROC", "true model", "gap", "planted found", "features used", "model")
     gaps = []
     for seed in range(200, 200 + tables):
@@ -58,6 +62,7 @@ def simulated(tables):
 
 
 def real(folder, seeds):
+    """Print the results on the real tables, with each of several seeds."""
     print_row("table", "known", "events", "AUROC", "unweighted", "other seeds", "pT", "verdict")
     names = ("time", "time_unit", "event", "event_value", "horizons", "features")
     for table, settings in REAL.items():

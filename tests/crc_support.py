@@ -27,6 +27,6 @@ def cohort(folder, table, **settings):
     return load_cohort(config(folder, table, **settings))
 
 
-def study(folder, table, protocol=LIGHT, **settings):
+def study(folder, table, budget=LIGHT, **settings):
     asked = config(folder, table, **settings)
-    return run_study(load_cohort(asked), asked, protocol)
+    return run_study(load_cohort(asked), asked, budget)

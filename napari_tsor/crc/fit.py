@@ -10,7 +10,30 @@ from napari_tsor.progress import Listener, Notice, Progress, ignore
 
 
 def crc_fit(config: CrcFitConfig, listener: Listener = ignore) -> CrcResult:
-    """Select, tune, fit and test at each horizon. The same seed gives the same result."""
+    """Fit a risk model to a table of patients, and test it on patients that it has not seen.
+
+    Features are selected, and a model is tuned, fitted and tested, at each horizon. The same
+    table and seed give the same result.
+
+    Parameters
+    ----------
+    config : CrcFitConfig
+        The table, what its columns mean, the horizons and the preset.
+    listener : callable, optional
+        Receives each `Progress` and `Notice`. It may raise `CancelledError` to stop the job.
+
+    Returns
+    -------
+    CrcResult
+        Its `metrics` hold the verdict and figures at each horizon, its `patients` each held-out
+        risk, and its `model` the final model. If `config.out` is set, these are written there
+        with a report.
+
+    Raises
+    ------
+    TsorError
+        If the table cannot be used, or if results exist and `config.overwrite` is not set.
+    """
     if config.out:
         check_output(config.out, config.overwrite)
     cohort = load_cohort(config, listener)
@@ -20,9 +43,8 @@ def crc_fit(config: CrcFitConfig, listener: Listener = ignore) -> CrcResult:
         listener(Notice(line))
     listener(Progress("Preparing the search"))
 
-    from napari_tsor.crc.validation.study import (
-        run_study,  # slow to load, so a faulty table is told first
-    )
+    # This is slow to load, so a faulty table is reported first.
+    from napari_tsor.crc.validation.study import run_study
 
     result = run_study(cohort, config, BUDGETS[config.preset], listener)
     if config.out:

@@ -1,4 +1,7 @@
-"""Follow-up times and how they ended, and what that says about one horizon."""
+"""The outcome at a horizon, from follow-up times and how they ended.
+
+The paper had complete follow-up, so the weights for censoring are not in it.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,8 +15,11 @@ CENSORED, EVENT, COMPETING = 0, 1, 2
 
 @dataclass(frozen=True)
 class Outcome:
+    """How long each patient was followed, and how their follow-up ended."""
+
     years: Floats
     status: Ints
+    """How follow-up ended: `CENSORED`, `EVENT` or `COMPETING`."""
 
     def __len__(self) -> int:
         return len(self.years)
@@ -26,17 +32,21 @@ class Outcome:
         return self.status == EVENT
 
     def event_by(self, horizon: float) -> Mask:
+        """Return who had the event by the horizon."""
         return self.event & (self.years <= horizon)
 
     def known_at(self, horizon: float) -> Mask:
-        """A patient who was censored before the horizon is not a survivor, and has no label."""
+        """Return whose outcome at the horizon is known.
+
+        A patient who was censored before the horizon is not a survivor, and has no label.
+        """
         return (self.status != CENSORED) | (self.years >= horizon)
 
     def weights(self, horizon: float) -> Floats:
-        """Inverse probability of censoring: each known outcome stands in for some lost ones.
+        """Return each patient's inverse probability of censoring weight.
 
-        The weighted share of events is the Aalen-Johansen cumulative incidence, which is one
-        minus Kaplan-Meier when nothing competes.
+        Each known outcome stands in for some lost ones. The weighted share of events is the
+        Aalen-Johansen cumulative incidence, which is one minus Kaplan-Meier when nothing competes.
         """
         times, where = np.unique(self.years, return_inverse=True)
         lost = np.bincount(where, self.status == CENSORED)
@@ -47,14 +57,16 @@ class Outcome:
         return self.known_at(horizon) / chance
 
     def incidence(self, horizon: float) -> float:
+        """Return the cumulative incidence of the event by the horizon."""
         return float(np.mean(self.weights(horizon) * self.event_by(horizon)))
 
     def until(self, horizon: float) -> Self:
+        """Return the outcome with all follow-up censored at the horizon."""
         status = np.where(self.years <= horizon, self.status, CENSORED)
         return type(self)(np.minimum(self.years, horizon), status)
 
     def residuals(self) -> Floats:
-        """Each patient's events, less those expected of an average patient followed as long."""
+        """Return each patient's events, less those expected of an average one followed as long."""
         _, where = np.unique(self.years, return_inverse=True)
         at_risk = np.cumsum(np.bincount(where)[::-1])[::-1]
         return self.event - np.cumsum(np.bincount(where, self.event) / at_risk)[where]

@@ -1,33 +1,28 @@
-"""Everything that a run measured, as it stands in metrics.json. Figures are drawn from it."""
+"""The results of a fit, as `metrics.json` holds them. The figures are drawn from these."""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from napari_tsor.stats import Estimate
+
 Status = Literal["signal", "no_signal", "too_few"]
 
 
 class StoredPart(BaseModel):
+    """A part of a stored file. It cannot be changed, and holds no NaN or infinity."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Estimate(StoredPart):
-    """With its 95% confidence interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
-
-
 class Performance(StoredPart):
+    """How well the model, or a clinical factor, predicts the outcome (the paper's Table 4)."""
+
     name: str
     n: int
     auroc: Estimate
     roc: list[tuple[float, float]]
-    """False and true positive rates."""
+    """The false and the true positive rate at each threshold."""
     sensitivity: Estimate | None = None
     specificity: Estimate | None = None
     accuracy: Estimate | None = None
@@ -37,9 +32,11 @@ class Performance(StoredPart):
 
 
 class Curve(StoredPart):
+    """One group's Kaplan-Meier curve."""
+
     label: str
     steps: list[tuple[float, float, float, float]]
-    """Years, the share still free of the event, and its 95% band."""
+    """Each step's time in years, the share still free of the event, and its 95% band."""
     censored: list[tuple[float, float]]
     at_risk: list[tuple[float, int]]
 
@@ -55,13 +52,17 @@ class Split(StoredPart):
 
 
 class Calibration(StoredPart):
+    """How well the predicted risks match the observed ones."""
+
     groups: list[tuple[float, Estimate]]
-    """Predicted and observed risk."""
+    """Each group's mean predicted risk and its observed risk."""
     brier: float
     brier_without_features: float
 
 
 class WithinStage(StoredPart):
+    """The AUROC among the patients of one stage."""
+
     stage: str
     n: int
     events: int
@@ -69,6 +70,8 @@ class WithinStage(StoredPart):
 
 
 class Pair(StoredPart):
+    """The difference in mean AUROC between two classifiers, and its p values."""
+
     first: str
     second: str
     difference: float
@@ -77,23 +80,26 @@ class Pair(StoredPart):
 
 
 class Comparison(StoredPart):
-    """Classifiers on the inner folds. These are selection scores, not test results."""
+    """The classifiers' scores on the inner folds. These are selection scores, not test results."""
 
     selected_features: bool
     tuned: bool
     folds: int
     scores: dict[str, tuple[float, float]]
-    """The mean AUROC and its standard deviation."""
+    """Each classifier's mean AUROC and its standard deviation."""
     anova_p: float
     pairs: list[Pair]
 
 
 class Search(StoredPart):
+    """What the search for features and a classifier found."""
+
     classifier: str
     settings: dict[str, Any]
     features: list[str]
-    """Those of the final model."""
+    """The features that the final model uses."""
     selected: list[str]
+    """The features that floating selection chose."""
     frequencies: dict[str, tuple[int, int]]
     """How many forward and backward runs kept each feature, the most frequent first."""
     runs: int
@@ -104,16 +110,18 @@ class Search(StoredPart):
 
 
 class HorizonMetrics(StoredPart):
+    """The results at one horizon."""
+
     years: float
     status: Status
     n: int
-    """Patients whose outcome at the horizon is known."""
+    """The number of patients whose outcome at the horizon is known."""
     events: int
     n_tested: int
     events_tested: int
     verdict: list[str] = []
     auroc: float | None = None
-    """Of held-out patients, weighted for censoring."""
+    """The AUROC of the held-out patients, weighted for censoring."""
     auroc_unweighted: float | None = None
     permutation_p: float | None = None
     cohort_risk: float | None = None
@@ -129,6 +137,8 @@ class HorizonMetrics(StoredPart):
 
 
 class Metrics(StoredPart):
+    """The whole of `metrics.json`."""
+
     format_version: Literal[1] = 1
     created_with: str
     table: str

@@ -1,4 +1,8 @@
-"""The figures, drawn alike in the panel and in files. Each names its endpoint."""
+"""Draws the paper's Figures 2, 3, 5, 6 and 7 for a fit, alike in the panel and in files.
+
+The charts of calibration, of the classifiers' scores and of one patient are not in the paper.
+Every chart names its endpoint.
+"""
 
 import textwrap
 from dataclasses import dataclass
@@ -21,23 +25,24 @@ _MOST_BARS = 14
 
 @dataclass(frozen=True)
 class Chart:
+    """A figure that is ready to be drawn, with its name and caption."""
+
     name: str
     caption: str
     draw: Draw
 
 
 def charts(metrics: Metrics, horizon: HorizonMetrics) -> list[Chart]:
+    """Return a horizon's charts. There are none if it had too few patients to be judged."""
     if not (horizon.model and horizon.search):
         return []
-    subject = (
-        f"{metrics.endpoint[0].upper()}{metrics.endpoint[1:]} within {wording.years(horizon.years)}"
-    )
-    subject += ", stage II" * metrics.stage_ii_only + " (SIMULATED)" * metrics.simulated
-    competing = " Competing events count as censored here." * bool(metrics.competing_events)
+    subject = _subject(metrics, horizon)
     found = [("ROC curves", "Held-out patients. Dots mark the cut-offs.", partial(_roc, horizon))]
     for split in horizon.splits:
         name = f"Kaplan-Meier: {split.name if split.name[0].islower() else split.name.lower()}"
-        caption = f"Bands are 95% intervals; ticks are censored patients.{competing}"
+        caption = "Bands are 95% intervals; ticks are censored patients."
+        if metrics.competing_events:
+            caption += " Competing events count as censored here."
         found.append((name, caption, partial(_survival, split, horizon.years)))
     if horizon.calibration:
         caption = "Held-out patients, grouped by risk. On the diagonal, risks are right as stated."
@@ -53,7 +58,7 @@ def charts(metrics: Metrics, horizon: HorizonMetrics) -> list[Chart]:
 
 
 def draw_patient(risk: Risk, cohort: Floats, subject: str, figure: Figure) -> None:
-    """Where the patient lies among the cohort's risks, and what put them there."""
+    """Draw where a patient lies among the cohort's risks, and which features put them there."""
     parts: Any = figure.subfigures(2, height_ratios=[2, 1 + 0.5 * len(risk.drivers)])
     axes = parts[0].subplots()
     axes.hist(cohort, np.linspace(0, 1, 26), color=GREY)
@@ -77,6 +82,17 @@ def draw_patient(risk: Risk, cohort: Floats, subject: str, figure: Figure) -> No
         axes.set_xlabel("Points of risk added")
 
 
+def _subject(metrics: Metrics, horizon: HorizonMetrics) -> str:
+    """Return the title of a horizon's figures, such as "Death from CRC within 5 years"."""
+    endpoint = metrics.endpoint[0].upper() + metrics.endpoint[1:]
+    subject = f"{endpoint} within {wording.years(horizon.years)}"
+    if metrics.stage_ii_only:
+        subject += ", stage II"
+    if metrics.simulated:
+        subject += " (SIMULATED)"
+    return subject
+
+
 def _titled(subject: str, draw: Draw, figure: Figure) -> None:
     figure.suptitle(_wrapped(subject, 50), fontsize="medium")
     draw(figure)
@@ -87,6 +103,7 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def _short(name: str, width: int = 28) -> str:
+    """Return the name, with its middle left out if it is too long."""
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}"
 
 
@@ -107,7 +124,7 @@ def _roc(horizon: HorizonMetrics, figure: Figure) -> None:
         axes.plot(
             *np.transpose(own.roc), color=colour, linewidth=width, label=f"{own.name} {own.auroc}"
         )
-        if own.sensitivity and own.specificity:
+        if own.sensitivity and own.specificity and own.specificity.value is not None:
             axes.plot(
                 1 - own.specificity.value, own.sensitivity.value, "o", color=colour, markersize=4
             )
@@ -133,7 +150,7 @@ def _survival(split: Split, years: float, figure: Figure) -> None:
     axes.tick_params(labelbottom=True)
     tests = []
     if split.log_rank_p is not None:
-        permuted = " by permutation" * split.by_permutation
+        permuted = " by permutation" if split.by_permutation else ""
         tests.append(f"Log-rank {wording.p_value(split.log_rank_p)}{permuted}")
         tests.append(f"Hazard ratio {split.hazard_ratio or 'cannot be estimated'}")
     axes.set_title("\n".join(tests), fontsize="small")
@@ -161,7 +178,7 @@ def _frequencies(search: Search, figure: Figure) -> None:
     forward, backward = np.transpose([search.frequencies[name] for name in names])
     axes.barh(range(len(names)), forward, label="Forward")
     axes.barh(range(len(names)), backward, left=forward, label="Backward")
-    labels = ["* " * (name in search.features) + _short(name) for name in names]
+    labels = [f"* {_short(name)}" if name in search.features else _short(name) for name in names]
     axes.set_yticks(range(len(names)), labels, fontsize="small")
     axes.invert_yaxis()
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

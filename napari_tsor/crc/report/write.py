@@ -1,4 +1,4 @@
-"""The folder of a run's results."""
+"""Writes a fit's results into a folder."""
 
 import re
 from contextlib import suppress
@@ -18,6 +18,7 @@ _JOB = "crc-fit"
 
 
 def check_output(out: Path, overwrite: bool) -> None:
+    """Raise an error if `out` cannot take the results, or holds some and `overwrite` is false."""
     for name in (METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE, FIGURES_FOLDER, MODEL_FOLDER):
         prepare_output(out / name, overwrite=overwrite)
 

@@ -1,4 +1,4 @@
-"""The paper's six classifiers: their search spaces, and each as scikit-learn builds it."""
+"""The paper's Table 6: its six classifiers and the search space of each."""
 
 import math
 from typing import Any
@@ -29,7 +29,7 @@ CLASSIFIERS = tuple(_SCORERS)
 
 
 def untuned(classifier: str, features: int) -> Settings:
-    """scikit-learn's defaults."""
+    """Return scikit-learn's default settings for a classifier."""
     plain = {"C": 1.0, "balanced": False}
     trees = {"n_estimators": 100, "criterion": "gini", "max_depth": None, "bootstrap": True}
     settings: dict[str, Settings] = {
@@ -44,7 +44,7 @@ def untuned(classifier: str, features: int) -> Settings:
 
 
 def suggest(classifier: str, trial: Trial, features: int, patients: int, trees: int) -> Settings:
-    """A draw from Table 6, for a fold that trains on `patients`, with at most `trees` trees."""
+    """Draw settings from Table 6, for folds that train on `patients`, with up to `trees` trees."""
     if classifier == "NB":
         return {}
     if classifier == "KNN":
@@ -55,20 +55,7 @@ def suggest(classifier: str, trial: Trial, features: int, patients: int, trees: 
         }
     settings: Settings = {"balanced": trial.suggest_categorical("balanced", [False, True])}
     if classifier == "RF":
-        # Optuna has no weighted choice, so each option takes its share of a uniform draw.
-        tenth = int(trial.suggest_float("features", 0, 9.999))
-        if tenth < 4:
-            tried = (math.log(features), math.sqrt(features), math.sqrt(features), features)[tenth]
-        else:
-            tried = trial.suggest_float("share", 0, 1) * features
-        depth = 2 + int(trial.suggest_float("depth", 0, 9.999))
-        return settings | {
-            "n_estimators": trial.suggest_int("trees", 10, trees, log=True),
-            "criterion": trial.suggest_categorical("criterion", ["gini", "entropy"]),
-            "max_features": max(1, int(tried)),
-            "max_depth": depth if depth <= 4 else None,
-            "bootstrap": trial.suggest_categorical("bootstrap", [True, False]),
-        }
+        return settings | _suggest_forest(trial, features, trees)
     settings["C"] = trial.suggest_float("C", 1e-5, 1e2, log=True)
     if classifier == "RSVM":
         settings["gamma"] = trial.suggest_float("gamma", 1e-3, 1e3, log=True)
@@ -77,12 +64,34 @@ def suggest(classifier: str, trial: Trial, features: int, patients: int, trees: 
     return settings
 
 
+def _suggest_forest(trial: Trial, features: int, trees: int) -> Settings:
+    # Optuna has no weighted choice, so each option takes its share of a uniform draw.
+    tenth = int(trial.suggest_float("features", 0, 9.999))
+    if tenth == 0:
+        tried = math.log(features)
+    elif tenth in (1, 2):
+        tried = math.sqrt(features)
+    elif tenth == 3:
+        tried = features
+    else:
+        tried = trial.suggest_float("share", 0, 1) * features
+    depth = 2 + int(trial.suggest_float("depth", 0, 9.999))
+    return {
+        "n_estimators": trial.suggest_int("trees", 10, trees, log=True),
+        "criterion": trial.suggest_categorical("criterion", ["gini", "entropy"]),
+        "max_features": max(1, int(tried)),
+        "max_depth": depth if depth <= 4 else None,
+        "bootstrap": trial.suggest_categorical("bootstrap", [True, False]),
+    }
+
+
 def fold_scores(classifier: str, settings: Settings, folds: Folds) -> Floats:
-    """Each fold's AUROC, as `cross_val_score` gives it for `estimator` behind a scaler."""
+    """Return each fold's AUROC, as `cross_val_score` gives it for `estimator` behind a scaler."""
     return fold_aurocs(_SCORERS[classifier](folds, **settings), folds.y, folds.training)
 
 
 def estimator(classifier: str, settings: Settings, seed: int = 0) -> Any:
+    """Return the scikit-learn classifier with these settings, not yet fitted."""
     options = dict(settings)
     if options.pop("balanced", False):
         options["class_weight"] = "balanced"

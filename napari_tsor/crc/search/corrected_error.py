@@ -1,4 +1,4 @@
-"""The standard error of a score over overlapping folds."""
+"""The standard error of a score over overlapping folds. It is not in the paper."""
 
 import numpy as np
 
@@ -6,6 +6,6 @@ from napari_tsor.crc.types import Floats
 
 
 def corrected_error(differences: Floats, test_share: float) -> float:
-    """Nadeau and Bengio's standard error of a mean over folds, which share training patients."""
+    """Return Nadeau and Bengio's standard error of a mean over folds that share patients."""
     inflation = 1 / len(differences) + test_share / (1 - test_share)
     return float(np.sqrt(inflation * differences.var(ddof=1)))

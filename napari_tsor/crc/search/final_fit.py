@@ -1,4 +1,7 @@
-"""Fitting the chosen model with scikit-learn, and turning its scores into risks."""
+"""The last step of the search: fit the chosen model, and turn its scores into risks.
+
+The paper's classifiers give a class. The absolute risk and its cut-off are not in the paper.
+"""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -15,37 +18,43 @@ _CALIBRATION_FOLDS = 10
 
 
 def fit_risk_model(
-    problem: TrainingSet, classifier: str, settings: Settings, features: Ints, by_fold: Ints
+    training: TrainingSet, classifier: str, settings: Settings, features: Ints, by_fold: Ints
 ) -> RiskModel:
+    """Fit the model to all training patients, and calibrate it on the inner folds' scores.
+
+    `features` are the final model's columns, and `by_fold` those of each inner fold.
+    """
+
     def fit(rows: Mask, columns: Ints) -> tuple[Predictor, Ints, float, float]:
+        """Return the predictor, its columns, and the centre and spread of its scores."""
         if classifier == "Cox":
-            weights = _cox_weights(problem, rows, **settings)
+            weights = cox.coefficients(training, rows, **settings)
             # A model that keeps no feature still needs a column to count its patients by.
             columns = np.flatnonzero(weights) if weights.any() else columns[:1]
             predictor = Predictor.linear(weights[columns])
         else:
-            rows = rows & problem.outcome.known_at(problem.horizon)
-            x, y = problem.x[rows][:, columns], problem.y[rows]
-            predictor = Predictor.of(estimator(classifier, settings, problem.seed).fit(x, y), x, y)
+            rows = rows & training.outcome.known_at(training.horizon)
+            x, y = training.x[rows][:, columns], training.y[rows]
+            predictor = Predictor.of(estimator(classifier, settings, training.seed).fit(x, y), x, y)
         if classifier in ("KNN", "RF"):  # their scores are shares of votes in every fold
             return predictor, columns, 0, 1
-        own = predictor.scores(problem.x[rows][:, columns])
+        own = predictor.scores(training.x[rows][:, columns])
         return predictor, columns, own.mean(), own.std() or 1
 
-    held_out = problem.held_out[:_CALIBRATION_FOLDS]
+    held_out = training.held_out[:_CALIBRATION_FOLDS]
     parts = []
     for fold, test in enumerate(held_out):
         checkpoint(fold / len(held_out))
         predictor, columns, centre, spread = fit(~test, by_fold[fold])
-        parts.append((predictor.scores(problem.x[test][:, columns]) - centre) / spread)
+        parts.append((predictor.scores(training.x[test][:, columns]) - centre) / spread)
     scores, patients = np.concatenate(parts), np.nonzero(held_out)[1]
-    weights = problem.outcome.weights(problem.horizon)[patients] * len(problem.x) / len(patients)
-    cutoff = problem.outcome.incidence(problem.horizon)
-    intercept, slope = _calibrate(scores, problem.y[patients], weights, cutoff)
-    predictor, columns, centre, spread = fit(np.ones(len(problem.x), bool), features)
+    weights = training.outcome.weights(training.horizon)[patients] * len(training.x) / len(patients)
+    cutoff = training.outcome.incidence(training.horizon)
+    intercept, slope = _calibrate(scores, training.y[patients], weights, cutoff)
+    predictor, columns, centre, spread = fit(np.ones(len(training.x), bool), features)
     return RiskModel(
-        features=tuple(problem.names[column] for column in columns),
-        scaling=problem.scaling.of(columns),
+        features=tuple(training.names[column] for column in columns),
+        scaling=training.scaling.of(columns),
         predictor=predictor,
         centre=float(centre),
         spread=float(spread),
@@ -53,17 +62,15 @@ def fit_risk_model(
         intercept=intercept,
         slope=slope,
         cutoff=cutoff,
-        seen=problem.seen[:, columns],
+        seen=training.seen[:, columns],
     )
 
 
-def _cox_weights(problem: TrainingSet, rows: Mask, penalty: str, strength: float) -> Floats:
-    steps = cox.strengths(problem.x, problem.outcome, penalty)
-    return cox.path(problem.x[rows], problem.outcome[rows], penalty, steps[steps >= strength])[-1]
-
-
 def _calibrate(scores: Floats, y: Mask, weights: Floats, average: float) -> tuple[float, float]:
-    """A logistic curve through held-out scores, weighted for censoring. It never slopes down."""
+    """Return the intercept and slope of a logistic curve through the held-out scores.
+
+    The curve is weighted for censoring, and never slopes down.
+    """
     spread = scores.std() or 1
     curve = LogisticRegression(C=4).fit((scores / spread)[:, None], y, sample_weight=weights)
     if curve.coef_[0, 0] <= 0:

@@ -1,4 +1,8 @@
-"""Sequential floating selection (Pudil, Novovicova and Kittler, 1994), scored with KNN."""
+"""The paper's feature selection (Figures 2 and 3, Table 2): SFFS and SFBS.
+
+These are the sequential floating forward and backward searches of Pudil, Novovicova and Kittler
+(1994). The paper does not say which classifier scores a subset; here it is KNN.
+"""
 
 from collections.abc import Sequence
 
@@ -13,16 +17,20 @@ from napari_tsor.crc.search.run_tasks import checkpoint
 from napari_tsor.crc.types import Floats, Ints, Mask
 
 Scored = dict[int, tuple[float, tuple[int, ...]]]
-"""For each size, the best score and the features that gave it."""
+"""The best score of each subset size, and the features that gave it."""
 
 
 def neighbours_for(folds: Folds) -> int:
-    """A wide neighbourhood, like the paper's 28 and 36, gives a steady score."""
+    """Return KNN's k. A wide neighbourhood, like the paper's 28 and 36, gives a steady score."""
     return int(np.clip(folds.training.min() // 5, 3, 50))
 
 
 def floating_search(folds: Folds, k: int, backward: bool, until: int) -> Scored:
-    """Add (or remove) the best feature, then undo earlier steps for as long as that gains."""
+    """Return the best subset of each size, searching until `until` features are left or chosen.
+
+    Each step adds (or removes) the best feature, then undoes earlier steps for as long as that
+    gains.
+    """
     chosen = np.full(folds.x.shape[1], backward)
     best: Scored = {}
 
@@ -33,8 +41,9 @@ def floating_search(folds: Folds, k: int, backward: bool, until: int) -> Scored:
         return float(scores.max()), int(changes[scores.argmax()])
 
     def keep(value: float) -> None:
-        if value > best.get(int(chosen.sum()), (-1.0,))[0]:
-            best[int(chosen.sum())] = value, tuple(np.flatnonzero(chosen).tolist())
+        size = int(chosen.sum())
+        if size not in best or value > best[size][0]:
+            best[size] = value, tuple(np.flatnonzero(chosen).tolist())
 
     if backward:
         keep(round(_knn(folds, k), 12))
@@ -45,41 +54,42 @@ def floating_search(folds: Folds, k: int, backward: bool, until: int) -> Scored:
         keep(value)
         while np.sum(chosen != backward) > 2:
             undone, feature = best_change(adding=backward, but=last)
-            if undone <= max(value, best[int(chosen.sum()) + (1 if backward else -1)][0]):
+            size_after = int(chosen.sum()) + (1 if backward else -1)
+            if undone <= max(value, best[size_after][0]):
                 break
             chosen[feature], value = backward, undone
             keep(value)
     return best
 
 
-def select(x: Floats, y: Mask, backward: bool, protocol: SearchBudget, seed: Sequence[int]) -> Ints:
-    """One run on a random partition of its own: the best subset, the smallest among equals."""
-    shortlist = np.sort(np.argsort(-strength(x, y), kind="stable")[: protocol.shortlist])
-    count = min(protocol.folds, int(y.sum()), int((~y).sum()))
+def select(x: Floats, y: Mask, backward: bool, budget: SearchBudget, seed: Sequence[int]) -> Ints:
+    """Run one search on random folds of its own, and return the best subset's columns.
+
+    Among subsets that score the same, the smallest wins.
+    """
+    shortlist = np.sort(np.argsort(-strength(x, y), kind="stable")[: budget.shortlist])
+    count = min(budget.folds, int(y.sum()), int((~y).sum()))
     held_out = held_out_masks(y.astype(int), count, 1, np.random.default_rng(seed))
     folds = Folds.prepare(x[:, shortlist], y, held_out)
-    most = min(len(shortlist), protocol.most_features or len(shortlist))
+    most = min(len(shortlist), budget.most_features or len(shortlist))
     best = floating_search(folds, neighbours_for(folds), backward, 1 if backward else most)
     size = max(range(1, most + 1), key=lambda size: best[size][0])
     return shortlist[list(best[size][1])]
 
 
 def strength(x: Floats, y: Mask) -> Floats:
-    """How far each feature's own AUROC lies from one half."""
+    """Return how far each feature's own AUROC lies from one half."""
     return np.abs(rankdata(x, axis=0)[y].mean(axis=0) - (len(y) + 1) / 2) / (~y).sum()
 
 
-def frequencies(subsets: Sequence[Ints], features: int) -> Ints:
-    return np.bincount(np.concatenate(subsets), minlength=features)
-
-
 def ranking(subsets: Sequence[Ints], x: Floats, y: Mask) -> Ints:
-    """All features, the most often selected first."""
-    return np.lexsort((-strength(x, y), -frequencies(subsets, x.shape[1])))
+    """Return all columns, the most often selected first. The stronger wins a tie."""
+    frequencies = np.bincount(np.concatenate(subsets), minlength=x.shape[1])
+    return np.lexsort((-strength(x, y), -frequencies))
 
 
 def best_size(ranked: Folds) -> int:
-    """How many features score best when they are added in the order in which they stand."""
+    """Return how many features score best when they are added in the order given."""
     k, sizes = neighbours_for(ranked), range(1, ranked.x.shape[1] + 1)
     scores = [_knn(ranked.with_features(np.arange(size)), k) for size in sizes]
     return int(np.argmax(scores)) + 1

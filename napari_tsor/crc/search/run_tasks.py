@@ -1,7 +1,7 @@
-"""How the units of the search are run.
+"""Runs the search's units of work on all cores, or on a cluster. It is not in the paper.
 
-They are pure functions with their own seeds, so results do not depend on the number of cores or
-on where they run.
+The units are pure functions with their own seeds, so results do not depend on the number of cores
+or on where they run.
 """
 
 import threading
@@ -21,7 +21,7 @@ _current = threading.local()
 
 
 class _SingleThreadedBlas:
-    """Sums then come out the same on any number of cores.
+    """Limits BLAS to one thread, so that sums come out the same on any number of cores.
 
     The limit is the whole process's, so the last unit to leave lifts it.
     """
@@ -32,7 +32,8 @@ class _SingleThreadedBlas:
 
     def __enter__(self) -> None:
         with self._lock:
-            self._limits = self._limits if self._inside else threadpool_limits(1, "blas")
+            if not self._inside:
+                self._limits = threadpool_limits(1, "blas")
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -46,14 +47,16 @@ _single_threaded_blas = _SingleThreadedBlas()
 
 
 def checkpoint(share_done: float) -> None:
-    """Lets a long unit show its progress and be cancelled. It does nothing outside `run_all`."""
-    if listener := getattr(_current, "listener", None):
+    """Report a long unit's progress and let it be cancelled. It does nothing outside `run_all`."""
+    listener = getattr(_current, "listener", None)
+    if listener:
         listener(Progress("", int(_STEPS * share_done), _STEPS))
 
 
 def run_all(
     units: Sequence[Callable[[], Result]], stage: str, listener: Listener, scheduler: str | None
 ) -> list[Result]:
+    """Run the units in parallel, and return their results in order."""
     place = Place(joblib.cpu_count(), scheduler)
     with _single_threaded_blas:  # once, since finding the libraries takes longer than some units
         return list(run_each(_run_unit, units, place, stage, listener, steps=_STEPS))

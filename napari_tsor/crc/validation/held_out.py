@@ -1,4 +1,4 @@
-"""Predictions for the cohort's own patients, each from the model that never saw them."""
+"""The paper's test step: each patient is predicted by the model that never saw them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -15,7 +15,11 @@ from napari_tsor.crc.validation.outer_split import Design
 
 
 class HeldOut:
-    """`models` has, for each horizon, a model for each outer fold. Arrays cover the tested."""
+    """The held-out predictions for the cohort's own patients.
+
+    `models` has, for each horizon, a model for each outer fold. The arrays that are returned
+    cover the tested patients alone.
+    """
 
     def __init__(
         self, cohort: PatientCohort, design: Design, models: Mapping[str, Sequence[RiskModel]]
@@ -30,12 +34,16 @@ class HeldOut:
                 patient.percentiles[key] = percentile
 
     def give_risks(self, keys: Sequence[str]) -> None:
+        """Fill in the risks of `patients` at these horizons."""
         for fold, rows in enumerate(self._folds):
             models = {key: self._models[key][fold] for key in keys}
             assess(self._among(rows), models, partial(self._cohort.values, rows))
 
     def risks(self, key: str) -> tuple[Floats, Mask]:
-        """As they were given, and who is at high risk. A refused patient is still counted."""
+        """Return the risks as they were given, and who is at high risk.
+
+        A patient who was refused a risk is still counted.
+        """
         risks = self._ask(key, RiskModel.risks)
         for place, patient in enumerate(self._tested):
             if key in patient.risks:
@@ -43,6 +51,7 @@ class HeldOut:
         return risks, risks > self._ask(key, lambda model, _: model.cutoff) + 1e-9
 
     def _ask(self, key: str, question: Callable[[RiskModel, Floats], Any]) -> Floats:
+        """Return what `question` gives for each tested patient, from their own fold's model."""
         answers = np.zeros(len(self.patients))
         for rows, model in zip(self._folds, self._models[key], strict=False):
             answers[rows] = question(model, self._cohort.values(rows, model.features))
@@ -57,9 +66,10 @@ class HeldOut:
             "years": round(float(cohort.outcome.years[place]), 4),
             "outcome": ("censored", "event", "competing")[cohort.outcome.status[place]],
         }
-        if "stage" in cohort.clinical and (stage := cohort.clinical["stage"][place]) >= 0:
-            facts["stage"] = ROMAN[int(stage)]
-        if (fold := int(self._design.folds[place])) >= 0:
+        if "stage" in cohort.clinical and cohort.clinical["stage"][place] >= 0:
+            facts["stage"] = ROMAN[int(cohort.clinical["stage"][place])]
+        fold = int(self._design.folds[place])
+        if fold >= 0:
             facts["fold"] = fold + 1
         reason = "The model was trained on this patient, so it can give no fair risk."
         image = cohort.images[place]

@@ -1,4 +1,7 @@
-"""Judging held-out predictions at one horizon, beside the clinical factors."""
+"""The paper's Table 4: held-out predictions at one horizon, beside the clinical factors.
+
+Calibration, the results within each stage and the adjusted hazard ratio are not in the paper.
+"""
 
 from typing import Any
 
@@ -11,24 +14,16 @@ from napari_tsor.crc.table.cohort import PatientCohort
 from napari_tsor.crc.types import Floats, Mask
 from napari_tsor.crc.validation import survival
 from napari_tsor.crc.validation.permutation import Chance
-from napari_tsor.crc.validation.roc import (
-    auroc,
-    bootstrap,
-    concordance,
-    estimate,
-    ratio,
-    roc,
-    share,
-    wins,
-)
+from napari_tsor.crc.validation.roc import concordance, estimate, roc_curve, sample_counts, share
 from napari_tsor.crc.wording import MODEL, RISK_GROUPS, SAME_STAGE
+from napari_tsor.stats import ordered_pairs, ratio, weighted_auc
 
 FEWEST = 5
-"""Events, and survivors, for an AUROC to be given in a subgroup."""
+"""A subgroup gets an AUROC only if it has this many events, and as many survivors."""
 
 
 class HorizonEvaluator:
-    """Every array here covers the tested patients alone."""
+    """Measures the predictions at one horizon. Its arrays cover the tested patients alone."""
 
     def __init__(
         self,
@@ -44,27 +39,27 @@ class HorizonEvaluator:
         self.clinical = {role: ranks[tested] for role, ranks in cohort.clinical.items()}
         self.adjustments = {name: terms[tested] for name, terms in cohort.adjustments.items()}
         self.y, self.known = self.outcome.event_by(horizon), self.outcome.known_at(horizon)
-        self.counts = bootstrap(len(self.y), np.random.default_rng(seed))
+        self.counts = sample_counts(len(self.y), np.random.default_rng(seed))
         self.weights = self.counts * self.outcome.weights(horizon)
-        self.auroc = estimate(auroc(self.scores, self.y, self.weights))
-        self.p = chance.auroc_p(self.auroc.value, self.y, self.weights[0])
-        self.has_signal = self.auroc.low > 0.5 and self.p < 0.05
+        aurocs = weighted_auc(self.scores, self.y, self.weights)
+        self.auroc = estimate(aurocs)
+        self.p = chance.auroc_p(aurocs[0], self.y, self.weights[0])
+        self.has_signal = self.auroc.is_above(0.5) and self.p < 0.05
 
     def figures(self, given: tuple[Floats, Mask] | None, nested: bool) -> dict[str, Any]:
-        """Fields of `HorizonMetrics`. `given` is the risks and the high-risk group, if any."""
+        """Return the measured fields of `HorizonMetrics`.
+
+        `given` holds the risks and who is at high risk, or is None if no risks were given.
+        """
         risks, high = given or (None, None)
         everyone = np.ones(len(self.y), bool)
-        factors = {
-            role: rows
-            for role, ranks in self.clinical.items()
-            if self._enough(rows := np.isfinite(ranks)) and np.ptp(ranks[rows & self.known])
-        }
+        factors = self._comparable_factors()
         splits = [self._clinical_split(role, rows) for role, rows in factors.items()]
         whole = survival.kaplan_meier("All", self.outcome, self.horizon)
         splits.insert(0, Split(name="All patients", curves=[whole]))
         fields = {
             "auroc": self.auroc.value,
-            "auroc_unweighted": float(auroc(self.scores, self.y, self.known.astype(float))),
+            "auroc_unweighted": float(weighted_auc(self.scores, self.y, self.known.astype(float))),
             "permutation_p": self.p,
             "cohort_risk": self.outcome.incidence(self.horizon),
             "model": self._performance(MODEL, self.scores, high, everyone),
@@ -94,6 +89,15 @@ class HorizonEvaluator:
             "calibration": self._calibration(risks),
         }
 
+    def _comparable_factors(self) -> dict[str, Mask]:
+        """Return the clinical factors that vary among enough patients, each with who has it."""
+        factors = {}
+        for role, ranks in self.clinical.items():
+            rows = np.isfinite(ranks)
+            if self._enough(rows) and np.ptp(ranks[rows & self.known]) > 0:
+                factors[role] = rows
+        return factors
+
     def _enough(self, rows: Mask) -> bool:
         return bool(min(np.sum(rows & self.y), np.sum(rows & self.known & ~self.y)) >= FEWEST)
 
@@ -102,22 +106,21 @@ class HorizonEvaluator:
         rates: dict[str, Any] = {}
         if high is not None:
             right = high[rows] == y
-            among = {"sensitivity": y, "specificity": ~y, "accuracy": y | ~y}
+            among = {"sensitivity": y, "specificity": ~y, "accuracy": np.ones_like(y)}
             rates = {rate: estimate(share(right, group, weights)) for rate, group in among.items()}
         return Performance(
             name=name,
             n=int(self.known[rows].sum()),
-            auroc=estimate(auroc(scores, y, weights)),
-            roc=roc(scores, y, weights[0]),
+            auroc=estimate(weighted_auc(scores, y, weights)),
+            roc=roc_curve(scores, y, weights[0]),
             **rates,
         )
 
     def _comparator(self, role: str, rows: Mask) -> Performance:
+        """Return a clinical factor's performance, and the model's lead over it."""
         factor, ranks = FACTORS[role], self.clinical[role]
-        own, model = (
-            auroc(s[rows], self.y[rows], self.weights[:, rows]) for s in (ranks, self.scores)
-        )
-        lead = model - own
+        y, weights = self.y[rows], self.weights[:, rows]
+        lead = weighted_auc(self.scores[rows], y, weights) - weighted_auc(ranks[rows], y, weights)
         p = 2 * stats.norm.sf(abs(lead[0]) / max(np.nanstd(lead), 1e-12))
         performance = self._performance(factor.name, ranks, ranks >= factor.high_from, rows)
         return performance.model_copy(
@@ -130,32 +133,36 @@ class HorizonEvaluator:
         return survival.split(factor.name, factor.groups, high, self.outcome[rows], self.horizon)
 
     def _within_stage(self) -> list[WithinStage]:
-        """Each stage, and last all pairs of patients who share a stage."""
+        """Return the AUROC in each stage, and last that of all pairs who share a stage."""
         stages = self.clinical["stage"]
         groups = {f"Stage {ROMAN[int(s)]}": stages == s for s in np.unique(stages[stages >= 0])}
         pairs = {
-            name: np.array(wins(self.scores[rows], self.y[rows], self.weights[:, rows]))
+            name: np.array(ordered_pairs(self.scores[rows], self.y[rows], self.weights[:, rows]))
             for name, rows in groups.items()
         }
-        pairs[SAME_STAGE], groups[SAME_STAGE] = np.sum(list(pairs.values()), axis=0), stages >= 0
-        return [
-            WithinStage(
-                stage=name,
-                n=int(self.known[rows].sum()),
-                events=int(self.y[rows].sum()),
-                auroc=estimate(ratio(*pairs[name]))
-                if self._enough(rows) and pairs[name][1, 0]
-                else None,
-            )
-            for name, rows in groups.items()
-        ]
+        pairs[SAME_STAGE] = np.sum(list(pairs.values()), axis=0)
+        groups[SAME_STAGE] = stages >= 0
+        found = []
+        for name, rows in groups.items():
+            ordered, total = pairs[name]
+            auroc = None
+            if self._enough(rows) and total[0] > 0:
+                auroc = estimate(ratio(ordered, total))
+            known, events = int(self.known[rows].sum()), int(self.y[rows].sum())
+            found.append(WithinStage(stage=name, n=known, events=events, auroc=auroc))
+        return found
 
     def _calibration(self, risks: Floats) -> Calibration:
-        weights, groups = self.weights[0], []
-        edges = np.quantile(risks, np.linspace(0, 1, 6 if len(risks) >= 100 else 4)[1:-1])
+        group_count = 5 if len(risks) >= 100 else 3
+        edges = np.quantile(risks, np.linspace(0, 1, group_count + 1)[1:-1])
         bins = np.searchsorted(edges, risks)
-        for rows in (bins == number for number in np.unique(bins[self.known])):
+        groups = []
+        for number in np.unique(bins[self.known]):
+            rows = bins == number
             groups.append((risks[rows].mean(), estimate(share(self.y, rows, self.weights))))
-        average = self.outcome.incidence(self.horizon)
-        brier, without = (np.average((self.y - r) ** 2, weights=weights) for r in (risks, average))
-        return Calibration(groups=groups, brier=brier, brier_without_features=without)
+        weights, average = self.weights[0], self.outcome.incidence(self.horizon)
+        return Calibration(
+            groups=groups,
+            brier=np.average((self.y - risks) ** 2, weights=weights),
+            brier_without_features=np.average((self.y - average) ** 2, weights=weights),
+        )

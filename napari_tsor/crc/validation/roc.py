@@ -1,66 +1,45 @@
-"""ROC figures and concordance. Each takes rows of patient weights, and gives a value per row."""
+"""The paper's Figure 5 and the rates of its Table 4, with a concordance index beside them.
+
+`weights` and `counts` have a row for the cohort as it is, and then one for each bootstrap sample.
+"""
 
 import numpy as np
 
 from napari_tsor.crc.outcome import Outcome
-from napari_tsor.crc.results import Estimate
 from napari_tsor.crc.types import Floats, Mask
+from napari_tsor.stats import Estimate, bootstrap, ratio, weights_by_score
 
-RESAMPLES = 2000
 
-
-def bootstrap(patients: int, rng: np.random.Generator) -> Floats:
-    """How often each patient is drawn. The first row is the cohort as it is."""
-    draws = rng.multinomial(patients, np.full(patients, 1 / patients), RESAMPLES)
-    return np.vstack([np.ones(patients), draws])
+def sample_counts(patients: int, rng: np.random.Generator) -> Floats:
+    """Return how often each patient counts: once in the first row, and as drawn in the others."""
+    return np.vstack([np.ones(patients), *bootstrap(patients, rng)])
 
 
 def estimate(values: Floats) -> Estimate:
-    low, high = np.nanquantile(values, [0.025, 0.975])
-    return Estimate(value=values[0], low=low, high=high)
+    """Return the first row's value, with the interval that the rows give."""
+    return Estimate.from_bootstrap(values[0], values)
 
 
 def share(of: Mask, among: Mask, weights: Floats) -> Floats:
+    """Return the weighted share of the patients `among` for whom `of` is true."""
     return ratio(weights @ (of & among), weights @ among)
 
 
-def ratio(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, out=np.full(np.shape(above), np.nan), where=below > 0)
-
-
-def wins(scores: Floats, y: Mask, weights: Floats) -> tuple[Floats, Floats]:
-    """The weight of the pairs in which the event has the higher score, and that of all pairs."""
-    events, survivors = _by_score(scores, y, weights)
-    beaten = survivors.cumsum(axis=-1) - survivors / 2
-    return (events * beaten).sum(axis=-1), events.sum(axis=-1) * survivors.sum(axis=-1)
-
-
-def auroc(scores: Floats, y: Mask, weights: Floats) -> Floats:
-    return ratio(*wins(scores, y, weights))
-
-
-def roc(scores: Floats, y: Mask, weights: Floats) -> list[tuple[float, float]]:
-    true, false = (
-        np.r_[0, side[::-1].cumsum() / side.sum()] for side in _by_score(scores, y, weights)
-    )
+def roc_curve(scores: Floats, y: Mask, weights: Floats) -> list[tuple[float, float]]:
+    """Return the false and true positive rates at each threshold, for one row of weights."""
+    events, survivors = weights_by_score(scores, y, weights)
+    true = np.r_[0, events[::-1].cumsum() / events.sum()]
+    false = np.r_[0, survivors[::-1].cumsum() / survivors.sum()]
     return np.c_[false, true].tolist()
 
 
 def concordance(scores: Floats, outcome: Outcome, counts: Floats) -> Floats:
-    """Harrell's index: how often the patient with the earlier event has the higher score."""
+    """Return Harrell's index: how often the patient with the earlier event scores higher."""
     event, years = outcome.event, outcome.years
     outlived = (years > years[event, None]) | ((years == years[event, None]) & ~event)
     credit = outlived * (np.sign(scores[event, None] - scores) + 1) / 2
-    above, below = (
-        ((counts[:, event] @ pairs) * counts).sum(axis=1) for pairs in (credit, outlived)
-    )
-    return ratio(above, below)
 
+    def total(pairs: Floats | Mask) -> Floats:
+        return ((counts[:, event] @ pairs) * counts).sum(axis=1)
 
-def _by_score(scores: Floats, y: Mask, weights: Floats) -> tuple[Floats, Floats]:
-    order = np.argsort(scores)
-    starts = np.unique(scores[order], return_index=True)[1]
-    events, survivors = (
-        np.add.reduceat((weights * side)[..., order], starts, -1) for side in (y, ~y)
-    )
-    return events, survivors
+    return ratio(total(credit), total(outlived))

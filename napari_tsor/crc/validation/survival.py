@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves, the log-rank test and hazard ratios."""
+"""The paper's Figures 6 and 7: Kaplan-Meier curves and the log-rank test, with hazard ratios."""
 
 import warnings
 
@@ -8,14 +8,15 @@ from scipy import stats
 from statsmodels.duration.hazard_regression import PHReg
 
 from napari_tsor.crc.outcome import Outcome
-from napari_tsor.crc.results import Curve, Estimate, Split
+from napari_tsor.crc.results import Curve, Split
 from napari_tsor.crc.types import Floats, Mask
+from napari_tsor.stats import Estimate
 
 EVENTS_PER_TERM = 3
 
 
 def kaplan_meier(label: str, outcome: Outcome, horizon: float) -> Curve:
-    """With Greenwood's band on the log-log scale."""
+    """Return a group's curve up to the horizon, with Greenwood's band on the log-log scale."""
     shown = outcome.until(horizon)
     curve = stats.ecdf(_censored(shown)).sf
     with warnings.catch_warnings(action="ignore"):  # there is no band at 0 or 1
@@ -38,6 +39,7 @@ def kaplan_meier(label: str, outcome: Outcome, horizon: float) -> Curve:
 def split(
     name: str, labels: tuple[str, str], high: Mask, outcome: Outcome, horizon: float
 ) -> Split:
+    """Return the curves of the low and the high group, their log-rank p and their hazard ratio."""
     groups = {labels[0]: ~high, labels[1]: high}
     curves = [kaplan_meier(label, outcome[g], horizon) for label, g in groups.items() if g.any()]
     shown = outcome.until(horizon)
@@ -45,27 +47,34 @@ def split(
         return Split(name=name, curves=curves)
     with np.errstate(invalid="ignore", divide="ignore"):
         p = stats.logrank(_censored(shown[high]), _censored(shown[~high])).pvalue
-    ratio = hazard_ratio(high, [], shown)
-    return Split(name=name, curves=curves, log_rank_p=p if p >= 0 else None, hazard_ratio=ratio)
+    return Split(
+        name=name,
+        curves=curves,
+        log_rank_p=None if np.isnan(p) else p,
+        hazard_ratio=hazard_ratio(high, [], shown),
+    )
 
 
 def hazard_ratio(high: Mask, others: list[Floats], outcome: Outcome) -> Estimate | None:
-    """Of the high group, among patients with every factor known. None if it cannot be had."""
+    """Return the high group's hazard ratio, adjusted for the factors in `others`.
+
+    Only patients with every factor known count. Return None if it cannot be estimated.
+    """
     terms = np.column_stack([high, *others]).astype(float)
     complete = np.isfinite(terms).all(axis=1)
     terms, outcome, high = terms[complete], outcome[complete], high[complete]
     if not (outcome.event[high].any() and outcome.event[~high].any()):
         return None
     independent = [0]
+    centred = terms - terms.mean(axis=0)
     for column in range(1, terms.shape[1]):
-        if np.linalg.matrix_rank((terms - terms.mean(axis=0))[:, [*independent, column]]) > len(
-            independent
-        ):
+        if np.linalg.matrix_rank(centred[:, [*independent, column]]) > len(independent):
             independent.append(column)
     if outcome.event.sum() < EVENTS_PER_TERM * len(independent):
         return None
     terms = terms[:, independent]
-    terms[:, 1:] = stats.zscore(terms[:, 1:]) if len(independent) > 1 else 0
+    if len(independent) > 1:
+        terms[:, 1:] = stats.zscore(terms[:, 1:])
     with warnings.catch_warnings(action="ignore"):  # a factor may have no event at one level
         try:
             fit = PHReg(outcome.years, terms, outcome.event.astype(int), ties="efron").fit()

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_tsor.prostate.cohorts.cohort import LabelledSlide
-from napari_tsor.prostate.evaluation.metrics import weighted_auc
 from napari_tsor.prostate.evaluation.results import AttentionScores
 from napari_tsor.prostate.findings.result import SlideResult
 from napari_tsor.slides.files import find_slides, is_annotation_mask, slide_name
 from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import Rgb
 from napari_tsor.slides.tissue import MASK_SIDE
+from napari_tsor.stats import weighted_auc
 
 CANCER_PATCH = 0.25
-"""The share of a patch's tissue that makes it a cancer patch."""
+"""A patch is a cancer patch when at least this share of its tissue is cancer."""
 
 _SHOWN, _SHOWN_SIDE = 3, 128
 _OUTSIDE = 255
@@ -26,6 +26,8 @@ _OUTSIDE = 255
 
 @dataclass(frozen=True)
 class Overlap:
+    """How well one slide's attention matches its mask."""
+
     auc: float
     attention_on_cancer: float
     cancer_share: float
@@ -35,17 +37,21 @@ class Overlap:
 
 
 def find_masks(folder: Path) -> dict[str, Path]:
-    """By the name of their slide. PANDA keeps them in a folder beside its images."""
+    """Return the mask files by their slide's name. PANDA keeps them beside its images' folder."""
     files = [*find_slides(folder), *find_slides(folder.absolute().parent / "train_label_masks")]
-    return {slide_name(file)[:-5].casefold(): file for file in files if is_annotation_mask(file)}
+    masks = filter(is_annotation_mask, files)
+    return {slide_name(mask)[: -len("_mask")].casefold(): mask for mask in masks}
 
 
-def overlap(case: LabelledSlide, result: SlideResult, mask_file: Path) -> Overlap | None:
-    """None unless the mask shows cancer in some patches and not in others."""
+def overlap(labelled: LabelledSlide, result: SlideResult, mask_file: Path) -> Overlap | None:
+    """Compare a slide's attention with its mask.
+
+    Return None unless the mask shows cancer in some patches and not in others.
+    """
     attention, size = result.attention, result.pixel_size
-    if attention is None or size is None or not case.isup:
+    if attention is None or size is None or not labelled.isup:
         return None
-    with Slide(case.path, allow_gaps=True) as slide, Slide(mask_file) as mask:
+    with Slide(labelled.path, allow_gaps=True) as slide, Slide(mask_file) as mask:
         x, y = attention.patch_um / size.x, attention.patch_um / size.y
         scale = mask.width / slide.width
         values = np.stack(
@@ -53,9 +59,10 @@ def overlap(case: LabelledSlide, result: SlideResult, mask_file: Path) -> Overla
         )
         values[values == _OUTSIDE] = 0
         # Value 2 is cancer at Karolinska, and benign epithelium at Radboud, which goes up to 5.
-        has_patterns = values.max() > 2 or "radboud" in (case.centre or "").casefold()
+        has_patterns = values.max() > 2 or "radboud" in (labelled.centre or "").casefold()
         tissue = np.unpackbits(attention.packed_masks, axis=2)
-        classes = tissue * (1 + (values >= (3 if has_patterns else 2)).view(np.uint8))
+        first_cancer_value = 3 if has_patterns else 2
+        classes = tissue * np.where(values >= first_cancer_value, 2, 1).astype(np.uint8)
         cancer = (classes == 2).sum(axis=(1, 2)) / tissue.sum(axis=(1, 2))
         is_cancer = cancer >= CANCER_PATCH
         if is_cancer.all() or not is_cancer.any():
@@ -70,7 +77,7 @@ def overlap(case: LabelledSlide, result: SlideResult, mask_file: Path) -> Overla
         ]
     shares = attention.tissue_shares
     return Overlap(
-        float(weighted_auc(is_cancer, attention.relative, shares[None])[0]),
+        float(weighted_auc(attention.relative, is_cancer, shares)),
         float(attention.weights @ cancer),
         float(shares @ cancer / shares.sum()),
         bool(is_cancer[top[0]]),
@@ -79,7 +86,7 @@ def overlap(case: LabelledSlide, result: SlideResult, mask_file: Path) -> Overla
 
 
 def _read(mask: Slide, row: int, column: int, width: float, height: float) -> NDArray[np.uint8]:
-    """Labels must not be averaged, so this takes the nearest pixel."""
+    """Return one patch of the mask, by nearest pixel, since labels must not be averaged."""
     level = mask.level_for(width / MASK_SIDE)
     box = np.array([column * width, row * height, width, height]) / mask.levels[level].downsample
     left, top, across, down = box.round().astype(int).tolist()
@@ -88,6 +95,7 @@ def _read(mask: Slide, row: int, column: int, width: float, height: float) -> ND
 
 
 def summarise(overlaps: Sequence[Overlap]) -> AttentionScores | None:
+    """Return the mean of each figure over the slides, or None if there are none."""
     if not overlaps:
         return None
     names = AttentionScores.model_fields.keys() - {"slides"}

@@ -19,6 +19,7 @@ _ON_RADAR = ("detection_accuracy", "detection_f1", "detection_auc", "kappa", "ac
 
 
 def confusion_matrix(figure: Figure, counts: Sequence[Sequence[int]], title: str) -> None:
+    """Draw the slides by label and grade, shaded by their share of each label."""
     shares = np.array(counts) / np.maximum(1, np.sum(counts, axis=1, keepdims=True))
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -30,16 +31,19 @@ def confusion_matrix(figure: Figure, counts: Sequence[Sequence[int]], title: str
 
 
 def roc_curves(figure: Figure, by_model: Mapping[str, "Predictions"]) -> None:
+    """Draw each model's ROC curve for detecting cancer."""
     from sklearn.metrics import roc_curve
 
     axes = _unit_square(figure, "Cancer detection", "1 - specificity", "Sensitivity")
-    lines = [
-        axes.plot(*roc_curve(one.labels > 0, one.p_cancer)[:2])[0] for one in by_model.values()
-    ]
+    lines = []
+    for one in by_model.values():
+        false_rates, true_rates, _ = roc_curve(one.labels > 0, one.p_cancer)
+        lines += axes.plot(false_rates, true_rates)
     axes.legend(lines, list(by_model), loc="lower right")
 
 
 def calibration(figure: Figure, by_model: Mapping[str, "Predictions"]) -> None:
+    """Draw each model's probability of cancer against the share labelled as cancer."""
     axes = _unit_square(figure, "Calibration", "Probability of cancer", "Share labelled as cancer")
     lines = []
     for one in by_model.values():
@@ -58,6 +62,7 @@ def _unit_square(figure: Figure, title: str, across: str, up: str) -> Any:
 
 
 def radar(figure: Figure, models: Sequence[ModelScores]) -> None:
+    """Draw each model's main metrics on a radar chart."""
     names = [name for name in _ON_RADAR if models[0].metrics[name].value is not None]
     values = np.array([[model.metrics[name].value for name in names] for model in models], float)
     angles = np.linspace(0, 2 * np.pi, len(names) + 1)
@@ -71,6 +76,7 @@ def radar(figure: Figure, models: Sequence[ModelScores]) -> None:
 
 
 def attended_patches(figure: Figure, overlaps: Mapping[str, "Overlap"]) -> None:
+    """Draw each slide's most attended patches, each beside its mask."""
     colours = ListedColormap(["white", "#cccccc", COLOURS[1]])
     width = 2 * max(len(one.examples) for one in overlaps.values())
     rows = figure.subplots(len(overlaps), width, squeeze=False)

@@ -1,4 +1,4 @@
-"""The evaluation job."""
+"""The job that scores models on labelled slides."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -48,22 +48,45 @@ class _Graded:
     results: dict[LabelledSlide, SlideResult]
     overlaps: dict[str, attention_overlap.Overlap]
 
-    def predictions(self, cases: Sequence[LabelledSlide]) -> metrics.Predictions:
-        rows = [(c.isup, self.results[c].isup, self.results[c].p_cancer, c.group) for c in cases]
-        return metrics.Predictions(*map(np.array, zip(*rows, strict=True)))
+    def predictions(self, slides: Sequence[LabelledSlide]) -> metrics.Predictions:
+        return metrics.Predictions(
+            labels=np.array([slide.isup for slide in slides]),
+            grades=np.array([self.results[slide].isup for slide in slides]),
+            p_cancer=np.array([self.results[slide].p_cancer for slide in slides]),
+            groups=np.array([slide.group for slide in slides]),
+        )
 
 
 def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
-    """Score the table's test rows, or all rows if it marks none, and write a report.
+    """Score models on labelled slides that they have not seen, and write a report.
 
-    Slides that a model learned from are never scored.
+    The label table's test rows are scored, or all of its rows if it marks none. A slide is never
+    scored if a model learned from it, from its patient or from a section of its core.
+
+    Parameters
+    ----------
+    config : EvaluateConfig
+        The slides, their labels, the models and the output folder.
+    listener : callable, optional
+        Receives each `Progress` and `Notice`. It may raise `CancelledError` to stop the job.
+
+    Returns
+    -------
+    Evaluation
+        Each model's metrics. `config.out` then holds `report.html`, `metrics.json`,
+        `predictions.csv` and the figures.
+
+    Raises
+    ------
+    TsorError
+        If no slide can be scored, or if results exist and `config.overwrite` is not set.
     """
     cards = [check_files(model_folder(model)) for model in config.models]
     cohort = load_cohort(config.slides, config.labels, config.columns, listener)
     listener(Notice(cohort.report()))
-    cases = with_groups(cohort.slides, near_duplicates(cohort.slides, listener))
-    tests = [case for case in cases if case.split == "test"]
-    unseen = _unseen(tests or cases, cases, cohort, cards)
+    slides = with_groups(cohort.slides, near_duplicates(cohort.slides, listener))
+    tests = [slide for slide in slides if slide.split == "test"]
+    unseen = _unseen(tests or slides, slides, cohort, cards)
     for name in (METRICS_FILE, REPORT_FILE, PREDICTIONS_FILE, *figure_files(len(cards))):
         prepare_output(config.out / name, overwrite=config.overwrite)
 
@@ -71,11 +94,14 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
     graded = []
     for number, (model, card) in enumerate(zip(config.models, cards, strict=True), 1):
         is_shared = sum(other.name == card.name for other in cards) > 1
-        one = _Graded(card.name + f" ({number})" * is_shared, model_folder(model), card, {}, {})
+        name = f"{card.name} ({number})" if is_shared else card.name
+        one = _Graded(name, model_folder(model), card, {}, {})
         _grade(one, unseen, mask_files, config, listener)
         graded.append(one)
     # Models are compared on the same slides, or refusing the hard ones would raise a score.
-    scored = [case for case in unseen if all(one.results[case].isup is not None for one in graded)]
+    scored = [
+        slide for slide in unseen if all(one.results[slide].isup is not None for one in graded)
+    ]
     if not scored:
         # The table gives each slide's reason, but must not stand beside an earlier report.
         if not (config.out / METRICS_FILE).exists():
@@ -83,19 +109,18 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
         reasons = Counter(
             r.reason for one in graded for r in one.results.values() if r.isup is None
         )
-        raise TsorError(
-            f"No slide got a grade. The commonest reason: {max(reasons, key=reasons.__getitem__)}"
-        )
+        commonest, _ = reasons.most_common(1)[0]
+        raise TsorError(f"No slide got a grade. The commonest reason: {commonest}")
 
     listener(Progress("Writing the report"))
     evaluation = Evaluation(
         labels=cohort.table.name,
         rows="test" if tests else "all",
         unseen=len(unseen),
-        seen=len(tests or cases) - len(unseen),
+        seen=len(tests or slides) - len(unseen),
         left_out=len(cohort.left_out),
         stain_randomised=config.randomise_stain,
-        synthetic=any(one.results[case].synthetic for one in graded for case in scored),
+        synthetic=any(one.results[slide].synthetic for one in graded for slide in scored),
         models=[_scores(one, scored, config.mpp) for one in graded],
     )
     predictions = {one.name: one.predictions(scored) for one in graded}
@@ -109,20 +134,22 @@ def evaluate(config: EvaluateConfig, listener: Listener = ignore) -> Evaluation:
 
 def _unseen(
     wanted: Sequence[LabelledSlide],
-    cases: Sequence[LabelledSlide],
+    slides: Sequence[LabelledSlide],
     cohort: Cohort,
     cards: Sequence[ModelCard],
 ) -> list[LabelledSlide]:
+    """Return the `wanted` slides that share no patient or core with any training slide."""
     learned = {fingerprint for card in cards for fingerprint in card.training.fingerprints}
-    patients = {patient for slide, patient in cohort.patients.items() if slide in learned}
+    patients = {patient for known, patient in cohort.patients.items() if known in learned}
     groups = {
-        case.group
-        for case in cases
-        if case.fingerprint in learned or (case.patient and id_key(case.patient) in patients)
+        slide.group
+        for slide in slides
+        if slide.fingerprint in learned or (slide.patient and id_key(slide.patient) in patients)
     }
     if not wanted:
         raise TsorError(f"No row of {cohort.table.name} can be used, so there is nothing to score.")
-    if unseen := [case for case in wanted if case.group not in groups]:
+    unseen = [slide for slide in wanted if slide.group not in groups]
+    if unseen:
         return unseen
     raise TsorError(
         f"All {len(wanted):,} slides were used in training, or share a patient or a core with one "
@@ -133,58 +160,62 @@ def _unseen(
 
 def _grade(
     graded: _Graded,
-    cases: Sequence[LabelledSlide],
+    slides: Sequence[LabelledSlide],
     mask_files: dict[str, Path],
     config: EvaluateConfig,
     listener: Listener,
 ) -> None:
-    views = [Restained(case.fingerprint, 0) if config.randomise_stain else PLAIN for case in cases]
-    requests = list(map(Request, (case.path.absolute() for case in cases), views))
+    """Grade the slides with one model, and add the results and overlaps to `graded`."""
+    requests = []
+    for slide in slides:
+        view = Restained(slide.fingerprint, 0) if config.randomise_stain else PLAIN
+        requests.append(Request(slide.path.absolute(), view))
     stage = f"Grading with {graded.name}"
     outcomes = grade_requests(requests, graded.model, graded.card, config, stage, listener)
-    for case, outcome in zip(cases, outcomes, strict=True):
+    for slide, outcome in zip(slides, outcomes, strict=True):
         result = outcome.result
-        graded.results[case] = replace(result, attention=None, findings=None, reading=None)
+        graded.results[slide] = replace(result, attention=None, findings=None, reading=None)
         mask_file = mask_files.get(result.slide.casefold())
+        # Masks go by name alone, so slides that share a name get none.
+        if not mask_file or slide.name != result.slide:
+            continue
         try:
-            # Masks go by name alone, so slides that share a name get none.
-            if (
-                mask_file
-                and case.name == result.slide
-                and (found := attention_overlap.overlap(case, result, mask_file))
-            ):
-                few = len(graded.overlaps) < _PICTURES_KEPT
-                graded.overlaps[case.name] = found if few else replace(found, examples=[])
+            found = attention_overlap.overlap(slide, result, mask_file)
         except Exception as error:
-            listener(Notice(f"The mask of {case.name} is not used: {slide_fault(error)}"))
+            listener(Notice(f"The mask of {slide.name} is not used: {slide_fault(error)}"))
+            continue
+        if found:
+            if len(graded.overlaps) >= _PICTURES_KEPT:
+                found = replace(found, examples=[])
+            graded.overlaps[slide.name] = found
 
 
 def _write_predictions(file: Path, graded: Sequence[_Graded]) -> None:
     rows = [
         tables.row(result)
-        | {"model": one.name, "label": case.isup, "patient": case.patient, "centre": case.centre}
+        | {"model": one.name, "label": slide.isup, "patient": slide.patient, "centre": slide.centre}
         for one in graded
-        for case, result in one.results.items()
+        for slide, result in one.results.items()
     ]
     shared = [column for column in tables.VERDICT_COLUMNS[1:] if column != "heatmap"]
     write_csv(file, ["slide", "label", "patient", "centre", *shared], rows)
 
 
-def _scores(graded: _Graded, cases: Sequence[LabelledSlide], mpp: float | None) -> ModelScores:
-    predictions = graded.predictions(cases)
+def _scores(graded: _Graded, slides: Sequence[LabelledSlide], mpp: float | None) -> ModelScores:
+    predictions = graded.predictions(slides)
     statuses = Counter(result.status for result in graded.results.values())
     errors = [
         WorstError(
-            slide=case.name,
+            slide=slide.name,
             path=result.path,
-            label=case.isup,
+            label=slide.isup,
             isup=result.isup,
             probability=result.probabilities[result.isup],
             status=result.status,
             mpp=mpp,
         )
-        for case, result in graded.results.items()
-        if result.isup is not None and result.probabilities and result.isup != case.isup
+        for slide, result in graded.results.items()
+        if result.isup is not None and result.probabilities and result.isup != slide.isup
     ]
     errors.sort(key=lambda error: (-abs(error.isup - error.label), -error.probability))
     return ModelScores(
@@ -196,8 +227,8 @@ def _scores(graded: _Graded, cases: Sequence[LabelledSlide], mpp: float | None) 
         confusion=predictions.confusion,
         brier=float(np.square(predictions.p_cancer - (predictions.labels > 0)).mean()),
         centres={
-            centre: metrics.score(predictions.where([case.centre == centre for case in cases]))
-            for centre in sorted({case.centre for case in cases if case.centre})
+            centre: metrics.score(predictions.where([slide.centre == centre for slide in slides]))
+            for centre in sorted({slide.centre for slide in slides if slide.centre})
         },
         attention=attention_overlap.summarise(list(graded.overlaps.values())),
         worst_errors=errors[:_WORST_ERRORS],

@@ -1,94 +1,100 @@
-"""Agreement with the labels, and bootstrap intervals that resample whole patients."""
+"""Agreement with the labels, including the paper's equation 12 (quadratic weighted kappa)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from napari_tsor.prostate.evaluation.results import Estimate, Scores
+from napari_tsor.prostate.evaluation.results import MetricEstimate, Scores
 from napari_tsor.prostate.gleason import GRADES
+from napari_tsor.stats import RESAMPLES, Floats, bootstrap, weighted_auc
 
-RESAMPLES = 2000
-_AT_ONCE = 100
-_MIN_DEFINED = 0.9  # of the resamples, for an interval to mean anything
+_MIN_DEFINED = 0.9
+"""A metric gets an interval only if this share of the bootstrap samples define it."""
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """One model's grades beside the labels, with an entry for each slide."""
+
     labels: NDArray[np.int64]
     grades: NDArray[np.int64]
-    p_cancer: NDArray[np.float64]
+    p_cancer: Floats
     groups: NDArray[Any]
+    """Slides of one patient or core share a group, and are resampled together."""
 
     def where(self, chosen: Sequence[bool]) -> "Predictions":
+        """Return the predictions of the chosen slides."""
         return Predictions(*(column[list(chosen)] for column in vars(self).values()))
 
     @property
     def confusion(self) -> list[list[int]]:
+        """The number of slides with each label (rows) and each grade given (columns)."""
         return _confusions(self, np.ones((1, len(self.labels))))[0].astype(int).tolist()
 
 
 def score(predictions: Predictions) -> Scores:
-    names, group_of = np.unique(predictions.groups, return_inverse=True)
-    random, count = np.random.default_rng(0), len(names)
-    draws = (
-        random.multinomial(count, np.full(count, 1 / count), _AT_ONCE)[:, group_of]
-        for _ in range(RESAMPLES // _AT_ONCE)
-    )
-    resampled = [weighted_metrics(predictions, weights) for weights in draws]
-    metrics = {}
-    for name, (value,) in weighted_metrics(predictions, np.ones((1, len(group_of)))).items():
-        values = np.concatenate([batch[name] for batch in resampled])
-        low = high = None
-        # With no error to resample, "1.00 to 1.00" would claim a certainty that is not there.
-        if np.isfinite(values).mean() >= _MIN_DEFINED and np.nanmin(values) < np.nanmax(values):
-            low, high = np.nanpercentile(values, [2.5, 97.5]).tolist()
-        metrics[name] = Estimate(value=value if np.isfinite(value) else None, low=low, high=high)
+    """Return every metric, with an interval from bootstrap samples of whole patients."""
+    groups, group_of = np.unique(predictions.groups, return_inverse=True)
+    observed = weighted_metrics(predictions, np.ones((1, len(group_of))))
+    batches = [
+        weighted_metrics(predictions, counts[:, group_of])
+        for counts in bootstrap(len(groups), np.random.default_rng(0))
+    ]
+    metrics = {
+        name: _estimate(value, np.concatenate([batch[name] for batch in batches]))
+        for name, (value,) in observed.items()
+    }
     return Scores(slides=len(group_of), metrics=metrics)
 
 
+def _estimate(value: float, resampled: Floats) -> MetricEstimate:
+    if not np.isfinite(value):
+        return MetricEstimate(value=None, low=None, high=None)
+    defined = resampled[np.isfinite(resampled)]
+    # With no error to resample, "1.00 to 1.00" would claim a certainty that is not there.
+    if len(defined) / len(resampled) < _MIN_DEFINED or defined.min() == defined.max():
+        return MetricEstimate(value=value, low=None, high=None)
+    return MetricEstimate.from_bootstrap(value, defined)
+
+
 @np.errstate(invalid="ignore", divide="ignore")
-def weighted_metrics(predictions: Predictions, weights: Any) -> dict[str, NDArray[np.float64]]:
-    """One value for each row of `weights`, which says how often each slide was drawn."""
+def weighted_metrics(predictions: Predictions, weights: Floats) -> dict[str, Floats]:
+    """Return each metric for each row of `weights`, which says how often each slide was drawn."""
     observed = _confusions(predictions, weights)
     total, labelled, given = observed.sum(axis=(1, 2)), observed.sum(2), observed.sum(1)
     right = np.diagonal(observed, axis1=1, axis2=2)
-    penalty = np.square(np.subtract.outer(GRADES, GRADES))  # equation 12
-    by_chance = np.einsum("bi,ij,bj->b", labelled, penalty, given) / total
-    kappa = 1 - (observed * penalty).sum(axis=(1, 2)) / by_chance
     found, cleared = observed[:, 1:, 1:].sum(axis=(1, 2)), observed[:, 0, 0]
     cancers = total - labelled[:, 0]
     return {
-        "kappa": np.where((labelled > 0).sum(axis=1) > 1, kappa, np.nan),
+        "kappa": np.array([_kappa(tuple(matrix.ravel().tolist())) for matrix in observed]),
         "accuracy": right.sum(axis=1) / total,
         "f1": np.nanmean(2 * right / (labelled + given), axis=1),
         "detection_accuracy": (found + cleared) / total,
         "detection_f1": 2 * found / (cancers + total - given[:, 0]),
-        "detection_auc": weighted_auc(predictions.labels > 0, predictions.p_cancer, weights),
+        "detection_auc": weighted_auc(predictions.p_cancer, predictions.labels > 0, weights),
         "sensitivity": found / cancers,
         "specificity": cleared / labelled[:, 0],
     }
 
 
-@np.errstate(invalid="ignore")
-def weighted_auc(is_positive: Any, scores: Any, weights: Any) -> NDArray[np.float64]:
-    values, ranks = np.unique(scores, return_inverse=True)
-    positive, negative = (
-        _totals(ranks, len(values), weights * side) for side in (is_positive, ~is_positive)
-    )
-    below = negative.cumsum(axis=1) - negative / 2  # a tie counts half
-    return (positive * below).sum(axis=1) / (positive.sum(axis=1) * negative.sum(axis=1))
+@lru_cache(RESAMPLES)  # the samples of a small set repeat
+def _kappa(confusion: tuple[float, ...]) -> float:
+    """Return equation 12 for a flattened confusion matrix, or NaN if all labels are the same."""
+    from sklearn.metrics import cohen_kappa_score  # slow to load
+
+    labels, grades = np.divmod(np.arange(len(confusion)), len(GRADES))
+    counts = np.array(confusion)
+    if len(set(labels[counts > 0])) < 2:
+        return np.nan
+    return cohen_kappa_score(labels, grades, weights="quadratic", sample_weight=counts)
 
 
-def _confusions(predictions: Predictions, weights: Any) -> NDArray[np.float64]:
+def _confusions(predictions: Predictions, weights: Floats) -> Floats:
+    """Return a confusion matrix for each row of `weights`."""
     side = len(GRADES)
-    cells = side * predictions.labels + predictions.grades
-    return _totals(cells, side * side, weights).reshape(-1, side, side)
-
-
-def _totals(bins: Any, count: int, weights: Any) -> NDArray[np.float64]:
-    members = (np.ones(len(bins)), (np.arange(len(bins)), bins))
-    return weights @ sparse.csr_array(members, shape=(len(bins), count))
+    in_cell = np.eye(side * side)[side * predictions.labels + predictions.grades]
+    return (weights @ in_cell).reshape(-1, side, side)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_tsor.prostate.evaluation import figures
 from napari_tsor.prostate.evaluation.attention_overlap import CANCER_PATCH, Overlap
-from napari_tsor.prostate.evaluation.metrics import RESAMPLES, Predictions
+from napari_tsor.prostate.evaluation.metrics import Predictions
 from napari_tsor.prostate.evaluation.results import (
     METRIC_NAMES,
     REPORT_FILE,
@@ -17,6 +17,7 @@ from napari_tsor.prostate.findings.result import percent
 from napari_tsor.reports.figures import Draw, render
 from napari_tsor.reports.page import Section, write_page
 from napari_tsor.shell import command_line
+from napari_tsor.stats import RESAMPLES
 from napari_tsor.storage import write_file
 
 _FEW_SLIDES = 100
@@ -48,7 +49,8 @@ def write_report(
     """Write the page and its figures into `draft`, whose files will move to `out`."""
 
     def picture(name: str, caption: str, draw: Draw) -> tuple[str, bytes]:
-        write_file(draft / "figures" / f"{name}.png", content := render(draw))
+        content = render(draw)
+        write_file(draft / "figures" / f"{name}.png", content)
         return caption, content
 
     models = evaluation.models
@@ -95,7 +97,8 @@ def _warnings(evaluation: Evaluation) -> list[str]:
     warnings = []
     if evaluation.synthetic:
         warnings.append("SYNTHETIC: these are results on generated slides, not on patients.")
-    if (scored := evaluation.models[0].slides) < _FEW_SLIDES:
+    scored = evaluation.models[0].slides
+    if scored < _FEW_SLIDES:
         warnings.append(f"With {scored} slides, the figures and their intervals are rough.")
     return warnings
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from napari_tsor.errors import TsorError
+from napari_tsor.stats import Estimate
 from napari_tsor.storage import read_versioned
 
 JOB_NAME = "evaluation"
@@ -23,37 +24,36 @@ METRIC_NAMES = {
 }
 
 
-class Estimate(BaseModel):
-    """With its 95% bootstrap interval. None where the slides leave it undefined."""
+class MetricEstimate(Estimate):
+    """A grading metric, which is printed with three decimals."""
 
-    value: float | None
-    low: float | None
-    high: float | None
-
-    def __str__(self) -> str:
-        if self.value is None:
-            return "undefined"
-        interval = "" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})"
-        return f"{self.value:.3f}{interval}"
+    decimals = 3
 
 
 class Scores(BaseModel):
+    """The metrics of a set of slides, by the names in `METRIC_NAMES`."""
+
     slides: int
-    metrics: dict[str, Estimate]
+    metrics: dict[str, MetricEstimate]
 
 
 class AttentionScores(BaseModel):
-    """Means over the slides whose mask shows both cancer and other tissue."""
+    """How well attention matched the masks, averaged over the slides.
+
+    Only slides whose mask shows both cancer and other tissue count.
+    """
 
     slides: int
     auc: float | None
     attention_on_cancer: float
     cancer_share: float
-    """What even attention would put on cancer."""
+    """The share of the tissue that is cancer, and so what even attention would put on it."""
     top_patch_in_cancer: float
 
 
 class WorstError(BaseModel):
+    """A slide whose grade lies far from its label."""
+
     slide: str
     path: Path
     label: int
@@ -61,15 +61,17 @@ class WorstError(BaseModel):
     probability: float
     status: str
     mpp: float | None
-    """The pixel size that was given for it, if any."""
+    """The pixel size that the user gave for the slide, if any."""
 
 
 class ModelScores(Scores):
+    """One model's metrics on all scored slides, with its details."""
+
     name: str
     model: Path
     caveats: list[str]
     statuses: dict[str, int]
-    """Over all unseen slides, the refused and the failed included."""
+    """How many unseen slides had each status, the refused and the failed included."""
     confusion: list[list[int]]
     brier: float
     centres: dict[str, Scores]
@@ -78,25 +80,50 @@ class ModelScores(Scores):
 
 
 class Evaluation(BaseModel):
+    """The result of `evaluate`.
+
+    Attributes
+    ----------
+    format_version : int
+        The version of the format of `metrics.json`.
+    labels : str
+        The name of the label table.
+    rows : {"test", "all"}
+        Whether the rows marked as test were used, or all rows because none was marked.
+    unseen : int
+        How many of those slides no model had learned from.
+    seen : int
+        How many were not scored, because a model learned from them, their patient or a section
+        of their core.
+    left_out : int
+        How many rows of the table could not be used.
+    stain_randomised : bool
+        Whether each slide was given a random stain first.
+    synthetic : bool
+        Whether any scored slide is a generated one.
+    models : list of ModelScores
+        Each model's scores. `models[0].metrics["kappa"]` has a `value`, a `low` and a `high`.
+    """
+
     format_version: Literal[1] = 1
     labels: str
     rows: Literal["test", "all"]
     unseen: int
     seen: int
-    """Not scored, since a model learned from them, their patient or a section of their core."""
     left_out: int
     stain_randomised: bool
     synthetic: bool
     models: list[ModelScores]
 
     def coverage(self) -> list[str]:
-        """Which slides the figures are of, and which they leave out."""
+        """Return sentences that say which slides were scored and which were left out."""
         rows = "rows marked test" if self.rows == "test" else "rows"
         kind = "synthetic slides" if self.synthetic else "slides"
+        stain = ", each with a random stain" if self.stain_randomised else ""
         scored = self.models[0].slides
         lines = [
             f"Scored: {scored:,} of the {self.unseen:,} unseen {kind} in the {rows} of "
-            f"{self.labels}{', each with a random stain' * self.stain_randomised}."
+            f"{self.labels}{stain}."
         ]
         for model in self.models:
             counts = ", ".join(f"{status} {count:,}" for status, count in model.statuses.items())
@@ -113,6 +140,7 @@ class Evaluation(BaseModel):
         return lines
 
     def summary(self) -> str:
+        """Return the coverage and each model's main metrics, as text."""
         lines = self.coverage()
         for model in self.models:
             lines.append(f"{model.name}, with 95% intervals:")
@@ -123,6 +151,7 @@ class Evaluation(BaseModel):
 
 
 def read_evaluation(folder: Path) -> Evaluation:
+    """Return the evaluation that was written to `folder`."""
     if not (folder / METRICS_FILE).is_file():
         raise TsorError(f"{folder} holds no evaluation: it has no {METRICS_FILE}.")
     return read_versioned(folder / METRICS_FILE, Evaluation, TsorError)

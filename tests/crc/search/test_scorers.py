@@ -22,7 +22,7 @@ from napari_tsor.crc.search.folds import Folds, held_out_masks
 from napari_tsor.crc.search.tpe import tune
 
 
-def problem(features, seed=0, folds=4, repeats=1):
+def patients(features, seed=0, folds=4, repeats=1):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(90, features))
     y = x[:, :3].sum(axis=1) + rng.normal(size=90) > 0.8
@@ -40,14 +40,12 @@ def draws(classifier, features, count):
 @pytest.mark.parametrize("features", [6, 100])
 @pytest.mark.parametrize("classifier", ["LSVM", "RSVM", "LR", "KNN", "NB"])
 def test_fold_scores_are_scikit_learns(classifier, features):
-    x, y, held_out, splits = problem(features)
+    x, y, held_out, splits = patients(features)
     x[::11, 1] = np.nan
     folds = Folds.prepare(x, y, held_out)
     gaps = []
-    for drawn in [
-        untuned(classifier, features),
-        *draws(classifier, features, 9 * (classifier != "NB")),
-    ]:
+    count = 0 if classifier == "NB" else 9
+    for drawn in [untuned(classifier, features), *draws(classifier, features, count)]:
         steps = SimpleImputer(strategy="median"), StandardScaler(), estimator(classifier, drawn)
         expected = cross_val_score(make_pipeline(*steps), x, y, cv=splits, scoring="roc_auc")
         gaps += list(abs(fold_scores(classifier, drawn, folds) - expected))
@@ -59,7 +57,7 @@ def test_fold_scores_are_scikit_learns(classifier, features):
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 @pytest.mark.parametrize("balanced", [False, True])
 def test_a_forest_with_nothing_left_to_chance_is_scikit_learns(criterion, balanced):
-    x, y, held_out, _ = problem(1)
+    x, y, held_out, _ = patients(1)
     folds, test = Folds.prepare(x, y, held_out), held_out[0]
     drawn = untuned("RF", 1) | {"bootstrap": False, "n_estimators": 1, "max_depth": 3}
     drawn |= {"criterion": criterion, "balanced": balanced}
@@ -72,7 +70,7 @@ def test_a_forest_with_nothing_left_to_chance_is_scikit_learns(criterion, balanc
     [{}, {"balanced": True, "max_depth": 2}, {"bootstrap": False, "criterion": "entropy"}],
 )
 def test_a_random_forest_differs_from_scikit_learns_as_two_seeds_do(changes):
-    x, y, held_out, _ = problem(12, folds=2)
+    x, y, held_out, _ = patients(12, folds=2)
     folds, drawn = Folds.prepare(x, y, held_out[:1]), untuned("RF", 12) | changes
     drawn["n_estimators"], n = 300, folds.training[0]
     first, second = (
@@ -99,7 +97,7 @@ def test_tied_neighbours_share_a_place_in_the_search_as_in_the_final_model(seed,
 
 @pytest.mark.parametrize("backward", [False, True])
 def test_floating_selection_takes_mlxtends_path(backward):
-    x, y, held_out, splits = problem(7, seed=3, folds=3)
+    x, y, held_out, splits = patients(7, seed=3, folds=3)
     until, pipeline = 1 if backward else 7, make_pipeline(StandardScaler(), KNeighborsClassifier(9))
     selector = SequentialFeatureSelector(
         pipeline, until, not backward, floating=True, scoring="roc_auc", cv=splits
@@ -123,7 +121,7 @@ def test_floating_selection_drops_a_feature_that_later_ones_make_useless():
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 def test_plain_arrays_score_as_the_fitted_classifier_does(classifier):
-    x, y, *_ = problem(5)
+    x, y, *_ = patients(5)
     x = StandardScaler().fit_transform(x)
     changes = {"KNN": {"weights": "distance", "p": 3}, "RF": {"n_estimators": 20}}
     fitted = estimator(classifier, untuned(classifier, 5) | changes.get(classifier, {}))
@@ -148,7 +146,7 @@ def test_draws_follow_table_6():
 
 
 def test_tuning_beats_the_default_and_reports_a_trial_that_ran_on_every_fold():
-    x, y, held_out, _ = problem(30, folds=10, repeats=4)
+    x, y, held_out, _ = patients(30, folds=10, repeats=4)
     folds = Folds.prepare(x, y, held_out)
     tuned = tune("KNN", folds, SearchBudget(False, 10, 4, trials=30, runs=1, most_trees=10), seed=0)
     assert 0 < tuned.stopped < tuned.trials == 30

@@ -14,6 +14,7 @@ from napari_tsor.crc.search import cox
 from napari_tsor.crc.search.folds import deal
 from napari_tsor.crc.validation import permutation, roc, survival
 from napari_tsor.crc.validation.compare_classifiers import compare
+from napari_tsor.stats import weighted_auc
 
 seeds = st.integers(0, 10**6)
 
@@ -51,8 +52,8 @@ def test_auroc_and_its_curve(seed):
     x, outcome = simulated(seed)
     scores, y, weights = x[:, 0].round(), outcome.event_by(3), outcome.weights(3)
     expected = roc_auc_score(y, scores, sample_weight=weights)
-    assert roc.auroc(scores, y, weights) == pytest.approx(expected)
-    false, true = np.transpose(roc.roc(scores, y, weights))
+    assert weighted_auc(scores, y, weights) == pytest.approx(expected)
+    false, true = np.transpose(roc.roc_curve(scores, y, weights))
     assert np.trapezoid(true, false) == pytest.approx(expected)
 
 
@@ -61,8 +62,8 @@ def test_the_bootstrap_interval_is_about_delongs():
     scores, y = x[:, 0], outcome.event_by(3)
     pairs = scores[y, None] > scores[~y]
     error = np.sqrt(pairs.mean(axis=1).var() / y.sum() + pairs.mean(axis=0).var() / (~y).sum())
-    counts = roc.bootstrap(300, np.random.default_rng(0))
-    found = roc.estimate(roc.auroc(scores, y, counts))
+    counts = roc.sample_counts(300, np.random.default_rng(0))
+    found = roc.estimate(weighted_auc(scores, y, counts))
     assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.1)
 
 
@@ -134,9 +135,16 @@ def test_tukeys_test_on_few_folds(folds):
     assert [pair.tukey_p for pair in found.pairs] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.filterwarnings("error")
+def test_tukeys_test_on_scores_that_never_vary():
+    scores = {"a": np.ones(10), "b": np.ones(10), "c": np.full(10, 0.5)}
+    found = compare(scores, 0.2, selected=True, tuned=True)
+    assert [pair.tukey_p for pair in found.pairs] == pytest.approx([1, 0, 0], abs=1e-6)
+
+
 def test_shuffles_allow_for_cross_validation_where_the_usual_test_does_not():
     x, outcome = simulated(3)
-    rng, everyone = np.random.default_rng(0), np.ones(120, bool)
+    rng = np.random.default_rng(0)
     folds, high = deal(outcome.status, 10, rng), x[:, 0] + 4 * x[:, 1] > 0
     usual = survdiff(outcome.years, outcome.event, high)[1]
     noise = rng.normal(size=(120, 50))
@@ -144,7 +152,7 @@ def test_shuffles_allow_for_cross_validation_where_the_usual_test_does_not():
         permutation.shuffle(
             np.vstack([noise] * n), outcome[np.tile(np.arange(120), n)], own, own >= 0, rng
         )
-        for n, own in ((1, folds), (2, np.r_[everyone * 0, everyone * -1]))
+        for n, own in ((1, folds), (2, np.repeat([0, -1], 120)))
     )
     assert split.log_rank_p(high, outcome) == pytest.approx(usual, abs=0.05)
     assert crossed.log_rank_p(high, outcome) > usual + 0.1

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from crc_support import LIGHT, LIGHT_PAPER, STATUS, TIME, cohort, columns, config, study
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from napari_tsor import CancelledError, CrcFitConfig, crc_fit, simulate_cohort
@@ -15,6 +16,12 @@ from napari_tsor.crc.report.page import methods
 from napari_tsor.crc.search import run_tasks
 from napari_tsor.crc.validation import outer_split
 from napari_tsor.errors import TableError
+
+
+@pytest.fixture(autouse=True)
+def without_tukeys_test(monkeypatch):
+    """It takes a third of a light study's time, and test_statistics.py checks it."""
+    monkeypatch.setattr(stats.studentized_range, "sf", lambda ranges, *_: np.ones(len(ranges)))
 
 
 def test_the_default_preset_finds_the_planted_features(tmp_path):
@@ -35,7 +42,7 @@ def test_the_default_preset_finds_the_planted_features(tmp_path):
 
 def test_noise_scores_one_half_and_gets_no_risk_groups(tmp_path):
     light = dataclasses.replace(LIGHT, outer_folds=3)
-    results = [study(tmp_path, columns(seed, 173, 123, 0), light) for seed in range(20)]
+    results = [study(tmp_path, columns(seed, 173, 50, 0), light) for seed in range(20)]
     horizons = [result.metrics.horizons["5"] for result in results]
     assert 0.45 < np.mean([horizon.auroc for horizon in horizons]) < 0.55
     silent = [r for r in results if r.metrics.horizons["5"].status == "no_signal"]

@@ -60,6 +60,15 @@ def test_intervals_resample_patients_and_match_the_binomial():
     assert (str(one_grade["kappa"]), str(one_grade["detection_auc"])) == ("undefined",) * 2
 
 
+def test_kappa_is_equation_12():
+    labels, grades = np.array([0, 0, 2, 5, 5]), np.array([0, 1, 2, 2, 5])
+    by_chance = np.square(labels[:, None] - grades).mean()
+    expected = 1 - np.square(labels - grades).mean() / by_chance
+    found = score(Predictions(labels, grades, grades / 5, np.arange(5))).metrics["kappa"]
+    assert found.value == pytest.approx(expected)
+    assert str(found).startswith(f"{expected:.3f} (")
+
+
 def write_mask(path, phantom, values):
     red = np.array(values, np.uint8)[phantom.pattern_map]
     write_slide(path, np.dstack([red, 0 * red, 0 * red]), factors=(1,))
@@ -77,12 +86,12 @@ def test_attention_is_scored_against_either_centres_mask(
     amounts = np.array(
         [tumour[256 * r :][:256, 256 * c :][:, :256].sum() for r, c in result.attention.cells]
     )
-    case = LabelledSlide("", phantom_file, "", 4, None, None, "test")
+    labelled = LabelledSlide("", phantom_file, "", 4, None, None, "test")
 
     def scores(per_area):
         weights = per_area * result.attention.tissue_shares
         attention = replace(result.attention, weights=weights / weights.sum())
-        return overlap(case, replace(result, attention=attention), tmp_path / "mask.tiff")
+        return overlap(labelled, replace(result, attention=attention), tmp_path / "mask.tiff")
 
     share = amounts / 256**2 / result.attention.tissue_shares
     right, wrong = scores(share), scores(1.2 - share)

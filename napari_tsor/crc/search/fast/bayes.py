@@ -9,7 +9,7 @@ _SMOOTHING = 1e-9  # scikit-learn's, for features of unit variance
 
 
 def scores(folds: Folds) -> Floats:
-    """Log odds, which keep their order where a probability would round to 1."""
+    """Return log odds, which keep their order where a probability would round to 1."""
     result = np.zeros(folds.y.shape)
     for x, split, end, out in zip(folds.x, folds.survivors, folds.training, result, strict=True):
         for sign, group in ((-1, x[:, :split]), (1, x[:, split:end])):

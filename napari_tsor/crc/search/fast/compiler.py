@@ -9,6 +9,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
+    """Compile a function with Numba."""
     # Reordering sums lets the processor add several numbers at once; infinities stay exact.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     return cast(Function, numba.njit(cache=True, **options)(function))

@@ -10,7 +10,7 @@ from napari_tsor.crc.types import Floats
 def newton_step(
     x: Floats, slope: Floats, curve: Floats, weights: Floats, l1: float, l2: float
 ) -> tuple[Floats, Floats, float]:
-    """The change in the weights, that in the fitted values, and about how much loss it removes.
+    """Return the change in the weights, that in the fitted values, and roughly the loss saved.
 
     `x` has a row for each feature. `slope` and `curve` are the loss's first two derivatives by
     each patient's fitted value. The step is found by coordinate descent.
@@ -47,6 +47,7 @@ def newton_step(
             break
     for feature in range(features):
         change, row = step[feature], x[feature]
-        for i in range(n if change else 0):
-            moved[i] += change * row[i]
+        if change:
+            for i in range(n):
+                moved[i] += change * row[i]
     return step, moved, gain

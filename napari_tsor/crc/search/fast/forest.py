@@ -22,6 +22,7 @@ def scores(
     bootstrap: bool,
     balanced: bool,
 ) -> Floats:
+    """Return each held-out patient's votes for the event, summed over the trees."""
     result = np.zeros(folds.y.shape)
     rng = np.random.default_rng(0)
     for fold, (x, weights) in enumerate(zip(folds.x, folds.class_weights(balanced), strict=True)):
@@ -63,23 +64,27 @@ def _grow(
     max_depth: int,
     rng: np.random.Generator,
 ) -> Floats:
+    """Grow a tree for each row of `trees`, and return the held-out patients' summed votes."""
     n, patients = trees.shape[1], x.shape[1]
     votes, features, here = np.zeros(patients), np.arange(len(x)), np.empty(n, np.uint32)
     depths = np.zeros(2 * n + 1, np.int64)
     for packed in trees:
         node_of, node, nodes = np.zeros(patients, np.int64), -1, 1
-        while (node := node + 1) < nodes:
+        while node + 1 < nodes:
+            node += 1
             waiting, total = 0, np.uint32(0)
             for i in range(n, patients):
-                waiting += node_of[i] == node
+                if node_of[i] == node:
+                    waiting += 1
             if not waiting:
                 continue
             for i in range(n):
-                here[i] = packed[i] * (node_of[i] == node)
+                here[i] = packed[i] if node_of[i] == node else np.uint32(0)
                 total = np.uint32(total + here[i])
             best, feature, place = np.inf, 0, 0
-            for tried in range(len(x) if impurity[total] and depths[node] < max_depth else 0):
-                if not best or (tried >= max_features and best < np.inf):
+            may_split = impurity[total] != 0 and depths[node] < max_depth
+            for tried in range(len(x)):
+                if not may_split or best == 0 or (tried >= max_features and best < np.inf):
                     break
                 pick = tried + int(rng.random() * (len(x) - tried))
                 features[tried], features[pick] = features[pick], features[tried]
@@ -91,7 +96,8 @@ def _grow(
                         best, feature, place = cost, features[tried], at
             if best == np.inf:
                 for i in range(n, patients):
-                    votes[i] += event_share[total] * (node_of[i] == node)
+                    if node_of[i] == node:
+                        votes[i] += event_share[total]
                 continue
             values, rows, below, above = x[feature], order[feature], place, place + 1
             while not here[rows[below]]:
@@ -100,7 +106,8 @@ def _grow(
                 above += 1
             threshold = (values[rows[below]] + values[rows[above]]) / 2
             for i in range(patients):
-                node_of[i] = nodes + (values[i] > threshold) if node_of[i] == node else node_of[i]
+                child = nodes + 1 if values[i] > threshold else nodes
+                node_of[i] = child if node_of[i] == node else node_of[i]
             depths[nodes] = depths[nodes + 1] = depths[node] + 1
             nodes += 2
     return votes

@@ -9,6 +9,7 @@ from napari_tsor.crc.types import Floats, Ints
 
 
 def scores(folds: Folds, C: float, balanced: bool, l1_ratio: float) -> Floats:
+    """Return each patient's log odds."""
     count, features, patients = folds.x.shape
     # Rows of a round length are added up much faster.
     x = np.zeros((count, features + 1, patients + -patients % 32))
@@ -35,7 +36,7 @@ def _fit(x: Floats, survivors: Ints, training: Ints, costs: Floats, l1_ratio: fl
             largest = 0.0
             for i in range(n):
                 largest = max(largest, abs(moved[i]))
-            share = min(1.0, 4 / largest)  # far from here the curvature is another
+            share = min(1.0, 4 / largest)  # the curvature holds only nearby
             for i in range(n):
                 fitted[i] += share * moved[i]
             for feature in range(len(w)):

@@ -9,12 +9,13 @@ from napari_tsor.crc.types import Floats, Ints
 
 
 def scores(folds: Folds, n_neighbors: int, weights: str, p: int) -> Floats:
-    by_distance = weights == "distance"
-    return _scores(folds.x, folds.survivors, folds.training, n_neighbors, by_distance, p)
+    """Return the share of events among each held-out patient's neighbours."""
+    decay = 1 / p if weights == "distance" else 0.0  # the distances are kept as p-th powers
+    return _scores(folds.x, folds.survivors, folds.training, n_neighbors, decay, p)
 
 
 def scores_of_changes(folds: Folds, subset: Ints, changes: Ints, sign: int, k: int) -> Floats:
-    """Mean AUROC after adding (sign 1) or removing (-1) each one of the features `changes`."""
+    """Return the mean AUROC after adding (sign 1) or removing (-1) each feature in `changes`."""
     votes = _votes_after(folds.x, folds.survivors, folds.training, subset, changes, sign, k)
     y, training = np.tile(folds.y, (len(changes), 1)), np.tile(folds.training, len(changes))
     return fold_aurocs(votes.reshape(y.shape), y, training).reshape(len(changes), -1).mean(axis=1)
@@ -41,9 +42,7 @@ def _votes_after(
 
 
 @compiled
-def _scores(
-    x: Floats, survivors: Ints, training: Ints, k: int, by_distance: bool, p: int
-) -> Floats:
+def _scores(x: Floats, survivors: Ints, training: Ints, k: int, decay: float, p: int) -> Floats:
     folds, features, patients = x.shape
     votes = np.zeros((folds, patients))
     for fold in range(folds):
@@ -51,23 +50,29 @@ def _scores(
             powers = np.zeros(training[fold])
             for feature in range(features):
                 _add_powers(powers, x[fold, feature], patient, 1.0, p)
-            votes[fold, patient] = _vote(powers, survivors[fold], k, by_distance / p)
+            votes[fold, patient] = _vote(powers, survivors[fold], k, decay)
     return votes
 
 
 @compiled
 def _add_powers(out: Floats, x: Floats, patient: int, sign: float, p: int) -> None:
+    """Add `sign` times the p-th power of each patient's distance from `patient` to `out`."""
     own = x[patient]
     for other in range(len(out)):
         gap = abs(x[other] - own)
         square = gap * gap
-        even = square * square if p >= 4 else square if p >= 2 else 1.0
+        if p >= 4:
+            even = square * square
+        elif p >= 2:
+            even = square
+        else:
+            even = 1.0
         out[other] += sign * even * (gap if p % 2 else 1.0)
 
 
 @compiled
 def _vote(distances: Floats, survivors: int, k: int, decay: float) -> float:
-    """The share of events among the k nearest, each weighed by its distance to the -`decay`."""
+    """Return the share of events among the k nearest, each weighed by distance ** -`decay`."""
     # Counting is far faster than sorting, so bisect for a radius that holds exactly k.
     total = 0.0
     for other in range(len(distances)):
@@ -93,9 +98,11 @@ def _vote(distances: Floats, survivors: int, k: int, decay: float) -> float:
     for other, distance in enumerate(distances):
         if distance <= reach:
             weight = distance**-decay
-            weight *= 1.0 if distance <= inner else tied_share
+            if distance > inner:
+                weight *= tied_share
             for_all += weight
-            for_event += weight * (other >= survivors)
+            if other >= survivors:
+                for_event += weight
     return for_event / for_all
 
 
@@ -103,5 +110,6 @@ def _vote(distances: Floats, survivors: int, k: int, decay: float) -> float:
 def _count(distances: Floats, radius: float) -> int:
     count = 0
     for other in range(len(distances)):
-        count += distances[other] <= radius
+        if distances[other] <= radius:
+            count += 1
     return count

@@ -13,7 +13,7 @@ _MOST_STEPS = 1_000_000
 
 
 def scores(folds: Folds, C: float, balanced: bool, gamma: float | None = None) -> Floats:
-    """With a radial kernel if there is a `gamma`, and otherwise a linear one."""
+    """Return decision values, with a radial kernel if `gamma` is given and else a linear one."""
     kernels = folds.x.transpose(0, 2, 1) @ folds.x
     if gamma is not None:
         halves = np.einsum("fii->fi", kernels) / 2
@@ -47,7 +47,8 @@ def _scores(
         for _ in range(doublings):
             at_limit = 0
             for i in range(n):
-                at_limit += dual[i] != 0 and (dual[i] == low[i] or dual[i] == high[i])
+                if dual[i] != 0 and (dual[i] == low[i] or dual[i] == high[i]):
+                    at_limit += 1
             if not at_limit:
                 break
             for i in range(n):
@@ -66,7 +67,7 @@ def _scores(
 def _solve(
     kernel: Floats, own: Floats, low: Floats, high: Floats, dual: Floats, slack: Floats
 ) -> float:
-    """Settles the signed `dual` weights, and returns the intercept.
+    """Optimise the signed `dual` weights in place, and return the intercept.
 
     `slack` is each label less its fitted value.
     """
@@ -80,7 +81,8 @@ def _solve(
         for t in range(n):
             gap = top - slack[t] if dual[t] > low[t] else 0.0
             gains[t] = gap * abs(gap) / max(own[i] + own[t] - 2 * row[t], 1e-12)
-            unsettled += gap >= _TOLERANCE
+            if gap >= _TOLERANCE:
+                unsettled += 1
         if not unsettled:
             break
         j = _last_largest(gains)
@@ -95,14 +97,18 @@ def _solve(
     for t in range(n):
         if dual[t] > low[t]:
             bottom = min(bottom, slack[t])
-            free += dual[t] < high[t]
-            total += slack[t] * (dual[t] < high[t])
+            if dual[t] < high[t]:
+                free += 1
+                total += slack[t]
     return total / free if free else (top + bottom) / 2
 
 
 @compiled
 def _last_largest(values: Floats) -> int:
-    """Floats are compared as integers of the same order, which the processor does in bulk."""
+    """Return the last place of the largest value.
+
+    The floats are compared as integers of the same order, which the processor does in bulk.
+    """
     bits = values.view(np.int64)
     largest, place = -(2**63), 0
     for t in range(len(bits)):

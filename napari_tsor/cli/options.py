@@ -22,5 +22,5 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results 
 
 
 def given_options(context: Context) -> dict[str, Any]:
-    """Options bear the names of the job's settings."""
+    """Return the options that were given, by name. Their names are those of the job's settings."""
     return {name: value for name, value in context.params.items() if value not in (None, (), [])}

@@ -14,11 +14,12 @@ ERROR_STATUS = 2
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """A cause in one line in place of a traceback, for all that a user can put right."""
+    """Print an error that a user can put right as one line, in place of a traceback, and exit."""
     try:
         yield
     except Exception as error:
-        if (message := describe(error, as_option=True)) is None:
+        message = describe(error, as_option=True)
+        if message is None:
             raise
         print(f"Error: {message}", file=sys.stderr)
         raise typer.Exit(ERROR_STATUS) from error
@@ -26,7 +27,7 @@ def plain_errors() -> Iterator[None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Listener]:
-    """A live bar in a terminal; one line per stage in a log."""
+    """Yield a listener that shows a live bar in a terminal, or one line per stage in a log."""
     from rich import progress
     from rich.console import Console
 

@@ -31,6 +31,7 @@ app = typer.Typer()
 
 
 def _in(panel: str, text: str, *names: str, default: str | bool = False) -> Any:
+    """Return an option that `--help` lists in the named panel."""
     return Option(*names, help=text, rich_help_panel=panel, show_default=default)
 
 
@@ -182,7 +183,7 @@ def evaluate(
 
 
 def _settings(context: typer.Context, config: Any) -> dict[str, Any]:
-    """The options that were given, under the names that they have in the job's config too."""
+    """Return the options that were given and that are settings of the job's config."""
     given = {name: value for name, value in context.params.items() if value is not None}
     columns = {role: given.get(f"{role}_column") for role in napari_tsor.LabelColumns.model_fields}
     return {name: given[name] for name in given.keys() & config.model_fields} | {"columns": columns}
@@ -190,6 +191,7 @@ def _settings(context: typer.Context, config: Any) -> dict[str, Any]:
 
 @contextmanager
 def _resumable(run: Path) -> Iterator[Listener]:
+    """Yield a progress bar, and say how to go on if the run is stopped."""
     try:
         with progress_bar() as listener:
             yield listener

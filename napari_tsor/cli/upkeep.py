@@ -18,7 +18,8 @@ def doctor() -> None:
 
     faults = 0
     for finding in examine():
-        faults += finding.state == "FAULT"
+        if finding.state == "FAULT":
+            faults += 1
         print(finding, flush=True)
     print(f"Faults found: {faults}. Each has its remedy below it." if faults else "No fault found.")
     raise typer.Exit(1 if faults else 0)

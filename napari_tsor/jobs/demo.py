@@ -22,13 +22,35 @@ TRAINING_SEEDS = range(100, 114)
 
 @dataclass(frozen=True)
 class Demo:
+    """The demo's files.
+
+    Attributes
+    ----------
+    model : Path
+        The folder of the model, which was trained on synthetic slides.
+    slide : Path
+        A sample slide to open first. Its folder holds one of each grade.
+    """
+
     model: Path
     slide: Path
-    """A sample to open first. Its folder holds one of each grade."""
 
 
 def prepare_demo(listener: Listener = ignore) -> Demo:
-    """The demo's model and slides, all synthetic. The first call takes a minute or two."""
+    """Generate the demo's synthetic slides and train its model, unless they exist already.
+
+    The first call takes a minute or two, and downloads the encoder if it is not on this computer.
+
+    Parameters
+    ----------
+    listener : callable, optional
+        Receives each `Progress`. It may raise `CancelledError` to stop the job.
+
+    Returns
+    -------
+    Demo
+        The paths of the `model` and of a sample `slide`.
+    """
     folder = data_dir() / "demo"
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / "preparing")
@@ -78,9 +100,8 @@ def _train(folder: Path, listener: Listener) -> None:
     labels = phantoms / "synthetic-labels.csv"
     write_csv(labels, ["slide", "isup"], rows)
 
-    from napari_tsor.prostate.training.job import (
-        train,  # imports torch, which a kept model never needs
-    )
+    # This imports torch, which a kept model never needs.
+    from napari_tsor.prostate.training.job import train
 
     for damaged in (ENCODER_FILE, HEAD_FILE, CARD_FILE):
         (folder / "model" / damaged).unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from napari_tsor.errors import describe
+from napari_tsor.openmp import stop_spinning
 from napari_tsor.progress import Event, Notice
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.training.run_folder import Run
@@ -14,7 +15,10 @@ LOG_FILE = "log.txt"
 
 
 def start_training(run: Path, config: TrainConfig | None) -> subprocess.Popen[bytes]:
-    """Without a config, the run is resumed. Watch it, and stop it, through `Run`."""
+    """Start training in a new process, or resume the run if there is no config.
+
+    Watch the run, and stop it, through `Run`.
+    """
     run.mkdir(parents=True, exist_ok=True)
     with (run / LOG_FILE).open("ab") as log:
         process = subprocess.Popen(
@@ -49,9 +53,11 @@ def _main(run: Path, settings: bytes) -> None:
 
 
 if __name__ == "__main__":
+    stop_spinning()
     try:
         _main(Path(sys.argv[1]), sys.stdin.buffer.read())
     except Exception as error:
-        if (message := describe(error)) is None:
+        message = describe(error)
+        if message is None:
             raise
         sys.exit(message)

@@ -1,4 +1,4 @@
-"""Grading for a window, which imports this module: the grader is imported in the worker alone."""
+"""The grading jobs of a window. The model is imported inside them, so only the worker loads it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,15 @@ from napari_tsor.prostate.model_card import ModelCard
 
 @dataclass(frozen=True)
 class Graded:
+    """A slide's result, with the settings and the model that gave it."""
+
     config: GradeConfig
     card: ModelCard
     result: SlideResult
 
 
 def warm_up(model: Path, device: str, listener: Listener) -> None:
+    """Load a model ahead of time, so that the first slide is graded sooner."""
     from napari_tsor.prostate.inference.loaded_model import warm_grader
 
     warm_grader(model, device, False, listener)
@@ -26,6 +29,7 @@ def warm_up(model: Path, device: str, listener: Listener) -> None:
 def grade_for_display(
     config: GradeConfig, corrections: Corrections, region: Ring | None, listener: Listener
 ) -> Graded:
+    """Grade the one slide in `config`, or a region of it."""
     from napari_tsor.prostate.inference.loaded_model import warm_grader
 
     grader = warm_grader(config.model, config.device, config.full_precision, listener)

@@ -10,9 +10,11 @@ from napari_tsor.progress import Event
 
 @dataclass(frozen=True)
 class StartJob:
+    """A request to run a job, which is known by its number from then on."""
+
     job: int
     target: str
-    """`module:function`, named so that the window need not import it."""
+    """The function to run, named as `module:function` so that the window need not import it."""
     arguments: tuple[object, ...]
 
 
@@ -23,11 +25,15 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Finished:
+    """A job's last reply, with the value that it returned."""
+
     value: Any
 
 
 @dataclass(frozen=True)
 class Failed:
+    """A job's last reply, with the error to show."""
+
     message: str
 
 
@@ -40,7 +46,7 @@ def send(pipe: IO[bytes], message: object) -> None:
 
 
 def receive(pipe: IO[bytes]) -> Iterator[Any]:
-    """Messages, until the other process ends."""
+    """Yield messages until the other process ends."""
     try:
         while True:
             yield pickle.load(pipe)

@@ -12,6 +12,8 @@ _PROBLEMS_SHOWN = 3
 
 @dataclass(frozen=True)
 class Forecast:
+    """How long a training run will take, and on which device."""
+
     seconds: float
     device: str
     views: Rgb | None
@@ -19,6 +21,7 @@ class Forecast:
 
 
 def summarise_cohort(config: TrainConfig, listener: Listener) -> str:
+    """Return a summary of the slides and labels that training would use."""
     from napari_tsor.prostate.training.cohort import training_cohort
 
     notices = []
@@ -35,7 +38,10 @@ def summarise_cohort(config: TrainConfig, listener: Listener) -> str:
 
 
 def forecast(config: TrainConfig, download: bool, listener: Listener) -> Forecast | None:
-    """None if the encoder would have to be downloaded first."""
+    """Estimate how long training will take.
+
+    Return None if the encoder is not on this computer and `download` is false.
+    """
     from napari_tsor.prostate.training.pretrained import NotDownloadedError, pretrained_encoder
     from napari_tsor.prostate.training.time_estimate import estimate
 

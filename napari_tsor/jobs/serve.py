@@ -12,12 +12,14 @@ from typing import IO
 
 from napari_tsor.errors import CancelledError, describe
 from napari_tsor.jobs.messages import Cancel, Failed, Finished, StartJob, receive, send
+from napari_tsor.openmp import stop_spinning
 from napari_tsor.progress import Event, Progress
 
 _REPORT_EVERY_S = 0.05
 
 
 def serve() -> None:
+    """Run the jobs that arrive on standard input, and reply on standard output."""
     # Libraries print, and on Windows some hang at import while standard input is being read.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -39,31 +41,33 @@ def serve() -> None:
         _run(waiting.get(), cancelled, replies)
 
 
-def _run(run: StartJob, cancelled: set[int], replies: IO[bytes]) -> None:
+def _run(request: StartJob, cancelled: set[int], replies: IO[bytes]) -> None:
     stage, reported_at = "", 0.0
 
     def listener(event: Event) -> None:
         nonlocal stage, reported_at
-        if run.job in cancelled:
+        if request.job in cancelled:
             raise CancelledError("Cancelled.")
         if isinstance(event, Progress):
             if event.stage == stage and time.monotonic() - reported_at < _REPORT_EVERY_S:
                 return
             stage, reported_at = event.stage, time.monotonic()
-        send(replies, (run.job, event))
+        send(replies, (request.job, event))
 
-    if run.job in cancelled:
+    if request.job in cancelled:
         return
     try:
-        send(
-            replies, (run.job, Finished(pkgutil.resolve_name(run.target)(*run.arguments, listener)))
-        )
+        function = pkgutil.resolve_name(request.target)
+        value = function(*request.arguments, listener)
+        send(replies, (request.job, Finished(value)))
     except Exception as error:
-        if (message := describe(error)) is None:
+        message = describe(error)
+        if message is None:
             traceback.print_exc(file=sys.stderr)
             message = f"Something went wrong ({type(error).__name__}: {error})."
-        send(replies, (run.job, Failed(message)))
+        send(replies, (request.job, Failed(message)))
 
 
 if __name__ == "__main__":
+    stop_spinning()
     serve()

@@ -13,7 +13,10 @@ OnReply = Callable[[Reply], None]
 
 
 class Worker:
-    """Starts at the first job, and again after a crash. Replies come on a background thread."""
+    """Runs jobs in another process, and passes their replies on from a background thread.
+
+    The process starts at the first job, and again after a crash.
+    """
 
     def __init__(self) -> None:
         self.process: subprocess.Popen[bytes] | None = None
@@ -22,7 +25,10 @@ class Worker:
         self._lock = threading.Lock()
 
     def submit(self, target: str, *arguments: object, on_reply: OnReply) -> int:
-        """Run `target(*arguments, listener)`. The last reply is `Finished` or `Failed`."""
+        """Queue `target(*arguments, listener)`, and return the job's number.
+
+        The last reply is `Finished` or `Failed`.
+        """
         with self._lock:
             if self.process is None:
                 self._start()
@@ -38,6 +44,7 @@ class Worker:
                 self._send(Cancel(job))
 
     def close(self) -> None:
+        """Kill the process, and drop its jobs."""
         with self._lock:
             process, self.process, self._jobs = self.process, None, {}
         if process:
@@ -61,6 +68,7 @@ class Worker:
                 send(self.process.stdin, message)
 
     def _relay(self, process: subprocess.Popen[bytes]) -> None:
+        """Pass each reply on until the process ends, and then fail the jobs that it left."""
         assert process.stdout
         for job, reply in receive(process.stdout):
             with self._lock:

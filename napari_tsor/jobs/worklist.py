@@ -11,12 +11,13 @@ from napari_tsor.prostate.inference.result_key import grading_key
 def grade_and_keep(
     config: GradeConfig, corrections: Corrections, listener: Listener
 ) -> tuple[Graded, bool]:
-    """The result, and whether it could be kept as it should."""
+    """Grade a slide and cache the result. Return it, and False if the caching failed."""
     graded = grade_for_display(config, corrections, None, listener)
     return graded, keep(graded, corrections)
 
 
 def keep(graded: Graded, corrections: Corrections) -> bool:
+    """Cache a result, unless it is a failure or has no checksum. Return False if that fails."""
     result = graded.result
     if result.status == "failed" or result.checksum is None:
         return True

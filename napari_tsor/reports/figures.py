@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 Draw = Callable[[Figure], object]
-"""Fills an empty figure. It leaves the colours of text and background to its caller."""
+"""A function that fills an empty figure. Its caller sets the colours of text and background."""
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#888888")
@@ -18,6 +18,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8
 
 @contextmanager
 def style(text: str = "black", background: str = "white", points: float = 10) -> Iterator[None]:
+    """Apply the product's style to the figures that are made inside this context."""
     in_text_colour = ("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color")
     settings: dict[Any, Any] = {
         **dict.fromkeys((*in_text_colour, "ytick.color"), text),
@@ -33,7 +34,7 @@ def style(text: str = "black", background: str = "white", points: float = 10) ->
 
 
 def render(draw: Draw, kind: str = "png", inches: tuple[float, float] = (5.5, 4.4)) -> bytes:
-    """The figure as the content of a "png", "svg" or "pdf" file."""
+    """Return a figure as the content of a "png", "svg" or "pdf" file."""
     content = io.BytesIO()
     with style():
         figure = Figure(inches, layout="constrained")

@@ -1,4 +1,4 @@
-"""One self-contained HTML page. Every text in it is escaped."""
+"""Writes a self-contained HTML page, in which every text is escaped."""
 
 import base64
 from collections.abc import Sequence
@@ -14,20 +14,21 @@ from napari_tsor.storage import write_file
 
 @dataclass(frozen=True)
 class Section:
-    """Shown in this order: heading, warnings, paragraphs, table, pictures."""
+    """A part of a report, shown as heading, warnings, paragraphs, table and then pictures."""
 
     heading: str
     paragraphs: Sequence[str] = ()
     warnings: Sequence[str] = ()
     table: Sequence[Sequence[object]] = ()
-    """The header row first."""
+    """The table's rows, with the header first."""
     pictures: Sequence[tuple[str, bytes]] = ()
-    """Each PNG or JPEG with its caption."""
+    """Each picture's caption and its PNG or JPEG content."""
     across: int = 2
     """How many pictures fit side by side."""
 
 
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    """Write the sections as one HTML file, with the pictures embedded."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["embedded"] = _embedded
     page = environment.get_template("page.html").render(

@@ -1,4 +1,4 @@
-"""The sections of a page, as an A4 PDF."""
+"""Writes a report's sections as an A4 PDF."""
 
 import io
 import itertools
@@ -42,7 +42,10 @@ _GRID = [
 
 
 def write_pdf(path: Path, title: str, sections: Sequence[Section]) -> None:
-    """Every page bears the title and the research-use statement, since pages get separated."""
+    """Write the sections as a PDF file.
+
+    Every page bears the title and the research-use statement, since pages get separated.
+    """
     load_font(REGULAR)
     load_font(BOLD)
 
@@ -67,7 +70,10 @@ def write_pdf(path: Path, title: str, sections: Sequence[Section]) -> None:
 
 
 def _story(sections: Sequence[Section]) -> Iterator[Any]:
-    """A section with no heading goes on with the one before. Pictures stay with their heading."""
+    """Yield all that the pages hold, in order.
+
+    A section with no heading continues the one before. Pictures stay with their heading.
+    """
     starts = [index for index, section in enumerate(sections) if section.heading or not index]
     for start, end in itertools.pairwise([*starts, len(sections)]):
         parts = [part for section in sections[start:end] for part in _parts(section)]
@@ -78,7 +84,8 @@ def _story(sections: Sequence[Section]) -> Iterator[Any]:
 
 
 def _parts(section: Section) -> Iterator[Any]:
-    yield from [_paragraph(section.heading, _HEADING)] * bool(section.heading)
+    if section.heading:
+        yield _paragraph(section.heading, _HEADING)
     yield from (_paragraph(text, _WARNING) for text in section.warnings)
     yield from (_paragraph(text, _BODY) for text in section.paragraphs)
     if section.table:
@@ -104,7 +111,7 @@ def _table(rows: Sequence[Sequence[object]]) -> Any:
 
 
 def _column_widths(rows: Sequence[Sequence[object]]) -> list[float]:
-    """Room for each column's longest word, and the rest shared by the need for it."""
+    """Return widths that fit each column's longest word, and share the rest by need."""
 
     def width(text: str, font: str) -> float:
         return stringWidth(text, font, _CELL.fontSize) + 2 * _PADDING + 1

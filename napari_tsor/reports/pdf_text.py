@@ -23,14 +23,17 @@ _SCORE = re.compile(r"\d(?:\s*[-+=/]\s*\d+)+")
 
 @functools.cache
 def load_font(file: str) -> frozenset[int]:
-    """Make a font ready for use under its file's name, and give its characters."""
+    """Register a font under its file's name, and return the codes of its characters."""
     font = TTFont(file, file)
     pdfmetrics.registerFont(font)
     return frozenset(code for code in font.face.charToGlyph if 0 < code <= 0xFFFF)
 
 
 def markup(text: str, font: str, points: float, width: float) -> str:
-    """A character that cannot be printed is written as its code, such as [U+0915]."""
+    """Return the text as ReportLab markup, for a paragraph `width` points wide.
+
+    A character that cannot be printed is written as its code, such as [U+0915].
+    """
     lines = unicodedata.normalize("NFC", text).expandtabs().splitlines()
     load_font(font)
     return "<br/>".join(
@@ -39,6 +42,7 @@ def markup(text: str, font: str, points: float, width: float) -> str:
 
 
 def _ordered(line: str, font: str, points: float, width: float) -> list[str]:
+    """Return a line in the order in which it is drawn, wrapped if any of it is right to left."""
     if not any(unicodedata.bidirectional(character) in ("R", "AL") for character in line):
         return [line]
     # Wrapped first, or the end of a right-to-left sentence would land on the top line.
@@ -49,21 +53,31 @@ def _ordered(line: str, font: str, points: float, width: float) -> list[str]:
 
 
 def _with_fonts(line: str, font: str) -> str:
-    own, runs = load_font(font), []
-    for file, characters in itertools.groupby(
-        line, lambda one: font if ord(one) in own else _installed_font(one)
-    ):
-        run = "".join(one if file else f"[U+{ord(one):04X}]" for one in characters)
-        name = escape(file or font, {'"': "&quot;"})
-        runs.append(escape(run) if file in (font, None) else f'<font name="{name}">{run}</font>')
+    """Return the escaped line, with a font tag around each run that `font` cannot print."""
+    own = load_font(font)
+
+    def font_for(character: str) -> str | None:
+        return font if ord(character) in own else _installed_font(character)
+
+    runs = []
+    for file, characters in itertools.groupby(line, font_for):
+        run = "".join(characters)
+        if file is None:
+            runs += [f"[U+{ord(character):04X}]" for character in run]
+        elif file == font:
+            runs.append(escape(run))
+        else:
+            name = escape(file, {'"': "&quot;"})
+            runs.append(f'<font name="{name}">{escape(run)}</font>')
     return "".join(runs)
 
 
 @functools.cache
 def _installed_font(character: str) -> str | None:
-    """For Chinese, Japanese and Korean. Indic scripts would come out misspelt without shaping.
+    """Return an installed font that has this Chinese, Japanese or Korean character, if any.
 
-    The font is embedded: one left to the PDF reader can show as nothing at all.
+    Other scripts get none, since Indic ones would come out misspelt without shaping. The font is
+    embedded: one left to the PDF reader can show as nothing at all.
     """
     if unicodedata.east_asian_width(character) not in "WFH":
         return None
@@ -76,13 +90,12 @@ def _installed_font(character: str) -> str | None:
 
 @functools.cache
 def _installed_fonts() -> dict[str, ft2font.FT2Font]:
+    """Return the installed Chinese, Japanese and Korean fonts by file, regular weights first."""
     fonts = {}
     for entry in sorted(font_manager.fontManager.ttflist, key=lambda one: one.weight != 400):
         with suppress(OSError, RuntimeError):  # uninstalled since Matplotlib listed it
             font = ft2font.FT2Font(entry.fname)
-            if (
-                any(map(font.get_char_index, map(ord, "の中한")))
-                and "LastResort" not in entry.fname
-            ):
+            is_east_asian = any(font.get_char_index(ord(sample)) for sample in "の中한")
+            if is_east_asian and "LastResort" not in entry.fname:
                 fonts[entry.fname] = font
     return fonts

@@ -11,7 +11,7 @@ SAMPLE_SEED = 5
 
 
 def sample_slide(isup: int = FEATURED_GRADE) -> Path:
-    """The sample's file, which is generated on first use."""
+    """Return the file of the sample slide of this grade, generating it on first use."""
     path = data_dir() / "demo" / "slides" / f"synthetic-isup{isup}.tiff"
     if not path.is_file():
         write_phantom(make_phantom(isup, SAMPLE_SEED, mpp=0.97, cores=2), path)

@@ -1,4 +1,4 @@
-"""Drawing in dye, in microns, on a straightened core."""
+"""A canvas on which a straightened core is drawn in dye, with lengths in microns."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from napari_tsor.samples.geometry import Floats, Layout, Points
 
 Pixels = NDArray[np.uint8]
 Dye = tuple[float, float]
-"""Haematoxylin and eosin, each 0 to 255."""
+"""The amounts of haematoxylin and eosin, each from 0 to 255."""
 
 CANVAS_MPP = 0.97
 """Every phantom is drawn at this size and resampled, so all pixel sizes show the same tissue."""
@@ -32,22 +32,26 @@ class Canvas:
         self.dye: Pixels = np.zeros((self.height, self.width, 2), np.uint8)
 
     def to_pixels(self, points: Points) -> Floats:
-        """Column and row, on a new last axis."""
+        """Return each point's column and row, on a new last axis."""
         scaled = (points + self._origin) / CANVAS_MPP
         return np.stack([scaled.real, scaled.imag], axis=-1)
 
     def blank(self) -> Pixels:
+        """Return a plane of zeros of the canvas's size."""
         return np.zeros((self.height, self.width), np.uint8)
 
     def noise(self, along: float, across: float, shrink: int = 1) -> Pixels:
-        """Smooth noise around 128 with grains of this size, at 1/`shrink` of the resolution."""
+        """Return smooth noise around 128 with grains of this size.
+
+        The plane has 1/`shrink` of the canvas's resolution.
+        """
         rows, columns = self.height * CANVAS_MPP / across, self.width * CANVAS_MPP / along
         grains = self.rng.integers(0, 256, (int(rows) + 2, int(columns) + 2), np.uint8)
         size = (self.width // shrink, self.height // shrink)
         return cv2.resize(grains, size, interpolation=cv2.INTER_CUBIC)
 
     def sample(self, plane: Pixels, points: Points) -> Pixels:
-        """Read a plane of any resolution that covers the canvas."""
+        """Return the values at these points of a plane, of any resolution, over the canvas."""
         column, row = self.to_pixels(points).T * (plane.shape[1] / self.width)
         return plane[
             row.astype(int).clip(0, plane.shape[0] - 1),
@@ -85,4 +89,5 @@ class Canvas:
             cv2.polylines(self.dye, chosen, False, colour, thickness, shift=_SUBPIXEL_BITS)
 
     def _fixed(self, points: Points) -> NDArray[np.int32]:
+        """Return the points in OpenCV's fixed-point pixels."""
         return np.rint(self.to_pixels(points) * 2**_SUBPIXEL_BITS).astype(np.int32)

@@ -37,13 +37,24 @@ _PLANTED = {
 
 @dataclass(frozen=True)
 class SimulatedCohort:
+    """A simulated table of patients, and the truth about it.
+
+    Attributes
+    ----------
+    columns : dict of list
+        Each column's values, by its header.
+    planted : tuple of str
+        The features that the outcome depends on.
+    true_score : ndarray
+        Each patient's log hazard, which is the best that any model could do.
+    """
+
     columns: dict[str, list[object]]
     planted: tuple[str, ...]
-    """The features that the outcome depends on."""
     true_score: NDArray[np.float64]
-    """Each patient's log hazard: the best that any model could do."""
 
     def write(self, path: Path) -> Path:
+        """Write the table as a CSV file, and return its path."""
         rows = zip(*self.columns.values(), strict=True)
         write_csv(path, list(self.columns), (dict(zip(self.columns, r, strict=True)) for r in rows))
         return path
@@ -52,7 +63,25 @@ class SimulatedCohort:
 def simulate_cohort(
     seed: int = 0, patients: int = 173, features: int = 123, signal: float = 1.0
 ) -> SimulatedCohort:
-    """Four features drive the hazard, `signal` times as hard as usual. Zero gives pure noise."""
+    """Simulate a colorectal cohort in which four of the features drive the risk of death.
+
+    Parameters
+    ----------
+    seed : int, default=0
+        The same arguments give the same cohort.
+    patients : int, default=173
+        The number of rows.
+    features : int, default=123
+        The number of image features, which must be at least 4.
+    signal : float, default=1.0
+        How strongly the four features act. Zero gives pure noise.
+
+    Returns
+    -------
+    SimulatedCohort
+        The table, with follow-up and clinical columns, and its true risks. Its `write` method
+        saves it as a CSV file.
+    """
     rng = np.random.default_rng(seed)
     names = [" ".join(words) for words in product(_OBJECTS, _MEASURES)]
     others = [name for name in names if name not in _PLANTED]
@@ -66,9 +95,9 @@ def simulate_cohort(
     score = signal * latent @ np.array([_PLANTED.get(name, 0) for name in names])
 
     years = rng.exponential(1 / (0.032 * np.exp(score)))
-    followed = np.where(
-        rng.random(patients) < 0.1, *rng.uniform((1, 11.5), (11, 15), (patients, 2)).T
-    )
+    is_lost = rng.random(patients) < 0.1
+    cut_short, complete = rng.uniform((1, 11.5), (11, 15), (patients, 2)).T
+    followed = np.where(is_lost, cut_short, complete)
     stage = rng.choice(["I", "II", "III"], patients, p=[0.07, 0.87, 0.06])
     is_deep, is_poor = (0.3 * score + rng.normal(size=patients) > cut for cut in (0.85, 1.2))
     columns = {
@@ -87,5 +116,5 @@ def simulate_cohort(
 
 
 def sample_cohort() -> Path:
-    """The demo's table."""
+    """Write the demo's table, and return its path."""
     return simulate_cohort().write(data_dir() / "demo" / "simulated-crc-cohort.csv")

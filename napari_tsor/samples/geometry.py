@@ -19,7 +19,7 @@ BENIGN = 1
 
 
 def wobble(rng: Generator, at: Floats, wavelength: float) -> Floats:
-    """A smooth random curve, mostly within -1 and 1."""
+    """Return a smooth random curve, mostly within -1 and 1."""
     rates = 2 * np.pi / (wavelength * rng.uniform(0.5, 2, 5))
     return np.sin(at[..., None] * rates + rng.uniform(0, 2 * np.pi, 5)).sum(axis=-1) / 3
 
@@ -34,7 +34,7 @@ class Zone(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """A straightened core."""
+    """The outline and zones of a straightened core."""
 
     length: float
     reach: float
@@ -46,6 +46,7 @@ class Layout:
 
     @classmethod
     def random(cls, rng: Generator, length: float, gleason: tuple[int, int]) -> Self:
+        """Return a core of this length whose tumour has this Gleason score."""
         outline = _outline(rng, length, width=rng.uniform(640, 820))
         reach = float(np.abs(outline.imag).max()) + 10
         across = np.linspace(-reach, reach, 65)
@@ -98,7 +99,9 @@ def _zones(rng: Generator, length: float, gleason: tuple[int, int]) -> tuple[Zon
     end = 0.0
     for pattern, share in shares[:: rng.choice([1, -1])]:
         if share > 0:
-            start = zones.pop().start if zones and zones[-1].pattern == pattern else end
+            start = end
+            if zones and zones[-1].pattern == pattern:
+                start = zones.pop().start
             end += share * length
             zones.append(Zone(pattern, start, end))
     return tuple(zones)
@@ -113,14 +116,17 @@ class CoreAxis:
 
     @classmethod
     def random(cls, rng: Generator, length: float) -> Self:
-        """A curve that runs roughly along the real axis."""
+        """Return a random curve that runs roughly along the real axis."""
         along, step = np.linspace(0, length, round(length / 10), retstep=True)
         bow = rng.choice([1, -1]) * rng.uniform(0.2, 0.8) * min(1, length / 5000)
         heading = bow * along / length + 0.16 * wobble(rng, along, 5500)
         return cls(along, np.cumsum(step * np.exp(1j * (heading - heading.mean()))))
 
     def straighten(self, points: Points) -> Points:
-        """Where points on the glass lie on the straightened core; exact only near the curve."""
+        """Return where points on the glass lie on the straightened core.
+
+        The result is exact only near the curve.
+        """
         tangents = np.gradient(self.points, self.along)
         along = np.full(points.shape, self.along[-1] / 2)
         for _ in range(7):
@@ -132,7 +138,7 @@ class CoreAxis:
 
 
 def arrange(rng: Generator, layouts: list[Layout]) -> tuple[list[CoreAxis], complex]:
-    """Lay cores side by side. Returns their curves and the far corner of the glass."""
+    """Lay cores side by side, and return their curves and the far corner of the glass."""
     turn = 1j ** int(rng.integers(4)) * np.exp(1j * rng.uniform(-0.55, 0.55))
     curves = []
     edge = 0.0

@@ -1,4 +1,4 @@
-"""Bending a straightened core onto the glass, at any pixel size."""
+"""Bends a straightened core onto the glass, at any pixel size."""
 
 import math
 

@@ -31,7 +31,7 @@ _SIZE_STEP_MICRONS = 1.94 * _LEVEL_STEP**2
 
 @dataclass(frozen=True)
 class PhantomCore:
-    """True lengths along a core's curved centre line; benign gaps do not count as tumour."""
+    """A core's true lengths along its curved centre line. Benign gaps do not count as tumour."""
 
     length_mm: float
     tumour_mm: float
@@ -39,11 +39,26 @@ class PhantomCore:
 
 @dataclass(frozen=True, eq=False)
 class Phantom:
-    """A generated slide and the truth about it."""
+    """A generated slide and the truth about it.
+
+    Attributes
+    ----------
+    image : ndarray of shape (height, width, 3)
+        The RGB pixels.
+    pattern_map : ndarray of shape (height, width)
+        0 for glass, 1 for benign tissue, or the Gleason pattern. Lumina count as tissue.
+    mpp : float
+        Microns per pixel.
+    isup : int
+        The ISUP grade group, or 0 for a benign slide.
+    gleason : tuple of int
+        The primary and secondary pattern, or (0, 0) for a benign slide.
+    cores : tuple of PhantomCore
+        Each core's `length_mm` and `tumour_mm`.
+    """
 
     image: Pixels
     pattern_map: Pixels
-    """0 for glass, 1 for benign tissue, or the Gleason pattern. Lumina count as tissue."""
     mpp: float
     isup: int
     gleason: tuple[int, int]
@@ -53,9 +68,30 @@ class Phantom:
 def make_phantom(
     isup: int, seed: int, *, mpp: float = 1.94, cores: int = 1, length_mm: float | None = None
 ) -> Phantom:
-    """Generate an H&E slide of this grade group, on which every core has the slide's score.
+    """Generate a synthetic H&E needle biopsy of a known grade.
 
-    Cores are 4 to 6 mm long unless `length_mm` is given. `mpp` changes only the pixel size.
+    Parameters
+    ----------
+    isup : int
+        The ISUP grade group from 1 to 5, or 0 for a benign slide. Every core has the slide's score.
+    seed : int
+        The same arguments give the same slide. It must be 0 or more.
+    mpp : float, default=1.94
+        Microns per pixel, from 0.24 to 8. It changes only the pixel size, and not the tissue.
+    cores : int, default=1
+        The number of cores, from 1 to 12.
+    length_mm : float, optional
+        The length of each core, from 1 to 25. By default each is between 4 and 6 mm.
+
+    Returns
+    -------
+    Phantom
+        The image, with its true pattern map, score and lengths.
+
+    Raises
+    ------
+    ValueError
+        If an argument is out of its range.
     """
     _check(isup, seed, mpp, cores, length_mm)
     rng = np.random.default_rng([isup, seed])
@@ -94,7 +130,15 @@ def _check(isup: int, seed: int, mpp: float, cores: int, length_mm: float | None
 
 
 def write_phantom(phantom: Phantom, path: Path) -> None:
-    """Write a pyramidal TIFF that OpenSlide reads and that is marked as synthetic."""
+    """Write a phantom as a pyramidal TIFF that OpenSlide reads and that is marked as synthetic.
+
+    Parameters
+    ----------
+    phantom : Phantom
+        The result of `make_phantom`.
+    path : Path
+        The file to write. Its folder is made if needed, and an existing file is replaced.
+    """
     image, mpp = phantom.image, phantom.mpp
     with atomic(path) as draft, tifffile.TiffWriter(draft) as tiff:
         for level in range(3):

@@ -21,6 +21,7 @@ class Stain:
 
     @classmethod
     def random(cls, rng: Generator) -> Self:
+        """Return a stain as one laboratory's might be."""
         glass = np.rint(rng.uniform(245, 250) + rng.uniform(-1, 1, 3)).astype(np.uint8)
         haematoxylin = np.array([rng.uniform(0.76, 0.92), 1, rng.uniform(0.42, 0.54)])
         eosin = np.array([rng.uniform(0.07, 0.17), 1, rng.uniform(0.44, 0.64)])
@@ -28,13 +29,15 @@ class Stain:
 
     def colour(self, dye: Pixels) -> Pixels:
         """Turn two planes of dye into RGB."""
-        amounts = np.linspace(0, 1, 256)[:, None, None]
-        haematoxylin, eosin = (
-            cv2.applyColorMap(
-                plane, np.rint(light * np.exp(-amounts * absorbance)).astype(np.uint8)
-            )
-            for plane, light, absorbance in zip(
-                cv2.split(dye), (self.glass, 255), (self.haematoxylin, self.eosin), strict=True
-            )
+        haematoxylin, eosin = cv2.split(dye)
+        return cv2.multiply(
+            _transmitted(haematoxylin, self.glass, self.haematoxylin),
+            _transmitted(eosin, 255, self.eosin),
+            scale=1 / 255,
         )
-        return cv2.multiply(haematoxylin, eosin, scale=1 / 255)
+
+
+def _transmitted(dye: Pixels, light: Pixels | int, absorbance: Floats) -> Pixels:
+    """Return the colour of `light` after it has passed through one plane of dye."""
+    amounts = np.linspace(0, 1, 256)[:, None, None]
+    return cv2.applyColorMap(dye, np.rint(light * np.exp(-amounts * absorbance)).astype(np.uint8))

@@ -1,4 +1,4 @@
-"""Prostate histology: stroma, benign glands and Gleason patterns 3, 4 and 5, in microns."""
+"""Draws prostate histology: stroma, benign glands and Gleason patterns 3, 4 and 5, in microns."""
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ def draw_tissue(canvas: Canvas) -> Pixels:
 
 
 def _stroma(canvas: Canvas) -> None:
-    """Wavy collagen and muscle fibres with clefts, and spindle nuclei that follow them."""
+    """Draw wavy collagen and muscle fibres with clefts, and spindle nuclei that follow them."""
     fibres = cv2.addWeighted(canvas.noise(19, 3.4, 2), 0.58, canvas.noise(60, 15, 2), 0.42, 0)
     rows, columns = np.indices(fibres.shape, np.float32)
     sway = canvas.noise(210, 150, 2).astype(np.float32) * 0.17
@@ -58,7 +58,7 @@ def _stroma(canvas: Canvas) -> None:
 
 
 def _benign(canvas: Canvas, zone: Zone) -> None:
-    """Large, well-spaced glands with infoldings, lined by basal and pale secretory cells."""
+    """Draw large, well-spaced glands with infoldings, lined by basal and pale secretory cells."""
     # A lumen that opened onto a tip would make the core look shorter than it is.
     zone = zone._replace(start=max(zone.start, 90), end=min(zone.end, canvas.layout.length - 90))
     centres, radii = _pack(canvas, zone, smallest=66, largest=160, gap=48, tries=70, spread=0.72)
@@ -76,7 +76,7 @@ def _benign(canvas: Canvas, zone: Zone) -> None:
 
 
 def _discrete_glands(canvas: Canvas, zone: Zone) -> None:
-    """Pattern 3: small, crowded, separate glands with one layer of cells."""
+    """Draw pattern 3: small, crowded, separate glands with one layer of cells."""
     centres, radii = _pack(canvas, zone, smallest=20, largest=38, gap=4, tries=2200)
     walls = _blobs(canvas, centres, radii, corners=96, oval=0.19, lobes=0.05)
     canvas.fill(walls, _TUMOUR_CYTOPLASM)
@@ -87,7 +87,7 @@ def _discrete_glands(canvas: Canvas, zone: Zone) -> None:
 
 
 def _cribriform(canvas: Canvas, zone: Zone) -> None:
-    """Pattern 4: fused masses of cells, pierced by punched-out lumina."""
+    """Draw pattern 4: fused masses of cells, pierced by punched-out lumina."""
     centres, radii = _pack(canvas, zone, smallest=48, largest=165, gap=-10, tries=300)
     masses = _blobs(canvas, centres, radii, corners=240, oval=0.22, lobes=0.08, folds=0.05)
     canvas.fill(masses, _TUMOUR_CYTOPLASM)
@@ -107,7 +107,7 @@ def _cribriform(canvas: Canvas, zone: Zone) -> None:
 
 
 def _sheets(canvas: Canvas, zone: Zone) -> None:
-    """Pattern 5: solid sheets that break up into cords and single cells, with no lumina."""
+    """Draw pattern 5: solid sheets that break up into cords and single cells, with no lumina."""
     cells = _scatter(canvas, zone, spacing=11.5, jitter=0.45)
     field = cv2.addWeighted(canvas.noise(190, 110, 4), 0.7, canvas.noise(60, 22, 4), 0.3, 0)
     cohesive = canvas.sample(field, cells) > 92
@@ -119,7 +119,7 @@ def _sheets(canvas: Canvas, zone: Zone) -> None:
 def _scatter(
     canvas: Canvas, zone: Zone, spacing: float, jitter: float, overhang: float = 0
 ) -> Points:
-    """A shaken honeycomb of points over a zone."""
+    """Return points over a zone, on a honeycomb grid that is shaken by `jitter`."""
     reach = canvas.layout.reach
     along = np.arange(zone.start - overhang, zone.end + overhang, spacing)
     grid = along + 1j * np.arange(-reach, reach, spacing * 0.87)[:, None]
@@ -137,9 +137,10 @@ def _pack(
     tries: int,
     spread: float = 0.95,
 ) -> tuple[Points, Floats]:
-    """Centres and radii of discs that fill a zone, from `tries` throws per square millimetre.
+    """Return the centres and radii of discs that fill a zone.
 
-    Centres lie within the share `spread` of the core's width. Discs with a negative `gap` fuse.
+    There are `tries` attempts per square millimetre. Centres lie within the share `spread` of the
+    core's width. Discs with a negative `gap` fuse.
     """
     rng, reach = canvas.rng, canvas.layout.reach
     count = max(0, round(tries * (zone.end - zone.start) * 2 * reach / 1e6))
@@ -156,7 +157,7 @@ def _pack(
 
 
 def _ripple(canvas: Canvas, count: int, corners: int, harmonics: range) -> Floats:
-    """Closed random waves with a standard deviation of 1, one per row."""
+    """Return closed random waves with a standard deviation of 1, one per row."""
     spectrum = np.zeros((count, corners // 2 + 1), complex)
     phases = canvas.rng.uniform(0, 2 * np.pi, (count, len(harmonics)))
     spectrum[:, harmonics] = np.exp(1j * phases)
@@ -172,7 +173,7 @@ def _blobs(
     lobes: float,
     folds: float = 0,
 ) -> Points:
-    """Irregular outlines, one per row, that tend to be drawn out along the core."""
+    """Return irregular outlines, one per row, that tend to be drawn out along the core."""
     count = len(centres)
     radius = 1 + lobes * _ripple(canvas, count, corners, range(2, 5))
     if folds:
@@ -197,7 +198,7 @@ def _inset(outlines: Points, depth: float | Floats) -> Points:
 
 
 def _beads(canvas: Canvas, outlines: Points, spacing: float) -> tuple[Points, Points]:
-    """Points about `spacing` apart along outlines, and the direction of the outline at each."""
+    """Return points about `spacing` apart along outlines, and the outline's direction at each."""
     steps = np.abs(outlines - np.roll(outlines, 1, axis=1))
     chosen = np.diff(np.cumsum(steps, axis=1) // spacing, axis=1, prepend=-1) > 0
     shake = canvas.rng.normal(0, 0.9, (2, chosen.sum()))

@@ -4,8 +4,16 @@ import re
 import numpy as np
 import pytest
 from support import python, read_rows, tsor, write_slide
+from typer.testing import CliRunner
 
 import napari_tsor
+from napari_tsor.cli.commands import app
+from napari_tsor.cli.doctor import machine
+
+
+def run(*arguments):
+    """Run a command in this process, which is far quicker than starting one."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_starting_up_loads_nothing_heavy():
@@ -34,15 +42,20 @@ def test_every_public_name_loads():
     assert [getattr(napari_tsor, name).__name__ for name in names] == names
 
 
+def test_the_doctor_finds_the_cpu_runtime():
+    finding = machine.cpu_runtime()
+    assert finding.state == "ok", finding.detail
+
+
 def test_info(phantom, phantom_file):
-    facts = json.loads(tsor("info", phantom_file, "--json").stdout)
+    facts = json.loads(run("info", phantom_file, "--json").stdout)
     assert (facts["height"], facts["width"]) == phantom.image.shape[:2]
     assert (facts["mpp"], len(facts["levels"]), facts["synthetic"]) == (
         pytest.approx(1.94),
         3,
         True,
     )
-    assert "1.94 µm" in tsor("info", phantom_file).stdout
+    assert "1.94 µm" in run("info", phantom_file).stdout
 
 
 def test_grade_writes_a_row_for_each_slide_and_exits_1_only_on_failure(
@@ -51,7 +64,7 @@ def test_grade_writes_a_row_for_each_slide_and_exits_1_only_on_failure(
     blank = write_slide(tmp_path / "blank.tiff", np.full((600, 600, 3), 250, np.uint8))
     (broken := tmp_path / "broken.svs").write_text("not a slide")
     options = ("--model", demo.model, "--out", tmp_path / "out")
-    assert tsor("grade", phantom_file, blank, *options).returncode == 0
+    assert run("grade", phantom_file, blank, *options).exit_code == 0
 
     done = tsor("grade", broken, phantom_file, blank, *options, "--overwrite")
     assert done.returncode == 1
@@ -86,8 +99,12 @@ def test_grade_writes_a_row_for_each_slide_and_exits_1_only_on_failure(
 )
 def test_mistakes_get_one_plain_line(arguments, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    done = tsor(*arguments.split())
-    assert done.returncode == 2
+    if arguments.startswith("view"):  # it may load Qt
+        done = tsor(*arguments.split())
+        assert done.returncode == 2
+    else:
+        done = run(*arguments.split())
+        assert done.exit_code == 2
     assert re.fullmatch(r"Error: .*\n", done.stderr)
     assert message in done.stderr
     assert list(tmp_path.iterdir()) == []

@@ -11,6 +11,7 @@ from napari_tsor.cli.doctor.finding import Finding
 
 
 def examine() -> Iterator[Finding]:
+    """Run every check, and yield the findings in the order in which they are printed."""
     installed = packages.installed()
     yield machine.system()
     yield from packages.requirements(installed, packages.declared())

@@ -9,6 +9,8 @@ from napari_tsor.shell import command_line
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check, with what to do about it."""
+
     state: Literal["ok", "note", "FAULT"]
     subject: str
     detail: str
@@ -20,6 +22,8 @@ class Finding:
 
 
 def pip(*words: str) -> str:
-    """With this Python's path, since another environment's pip is a usual fault in itself."""
-    call = "& " * (sys.platform == "win32")  # PowerShell takes a quoted path for text
-    return call + command_line([sys.executable, "-m", "pip", *words])
+    """Return a pip command for this very Python, since another one's pip is a usual fault."""
+    command = command_line([sys.executable, "-m", "pip", *words])
+    if sys.platform == "win32":
+        return f"& {command}"  # PowerShell takes a quoted path for text
+    return command

@@ -28,16 +28,17 @@ imagecodecs.jpeg8_version(), imagecodecs.jpeg2k_version()
 facts = f"OpenSlide {openslide.__library_version__}, tifffile {tifffile.__version__}"
 """
 _CPU = """
-from napari_tsor.prostate.runtime.with_openvino import openvino
+from napari_tsor.prostate.inference.runtime.with_openvino import openvino
 facts = openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
 """
 _TORCH = """
 import timm, torch
 gpus = [torch.cuda.get_device_name(n) for n in range(torch.cuda.device_count())]
-for device in ["cuda"] * bool(gpus) + ["cpu"]:
+for device in ("cuda", "cpu") if gpus else ("cpu",):
     (torch.ones(2, device=device) + 1).cpu().numpy()
-facts = {"gpus": gpus + ["Apple GPU"] * torch.backends.mps.is_available()}
-facts |= {"version": torch.__version__, "cuda": torch.version.cuda}
+if torch.backends.mps.is_available():
+    gpus.append("Apple GPU")
+facts = {"gpus": gpus, "version": torch.__version__, "cuda": torch.version.cuda}
 """
 _ENCODER = """
 import huggingface_hub
@@ -48,11 +49,11 @@ facts = isinstance(found, str)
 
 
 class _ProbeError(Exception):
-    """What the process said as it ended."""
+    """A probe's process failed. The message is what it said as it ended."""
 
 
 def _probe(*arguments: str) -> Any:
-    """The JSON that a new Python process prints last."""
+    """Run a new Python process, and return the JSON that it prints last."""
     command = [sys.executable, "-P", "-X", "utf8", *arguments]
     try:
         done = subprocess.run(
@@ -69,6 +70,7 @@ def _probe(*arguments: str) -> Any:
 
 
 def _facts(program: str) -> Any:
+    """Run a program in a new process, and return its variable `facts`."""
     return _probe("-c", f"{program}\nimport json\nprint(json.dumps(facts))")
 
 
@@ -77,11 +79,13 @@ def _reinstall(*names: str) -> str:
 
 
 def system() -> Finding:
+    """Report the versions of this package, Python and the operating system."""
     python = f"Python {platform.python_version()} ({sys.executable})"
     return Finding("ok", f"napari-tsor {__version__}", f"{python} on {platform.platform()}")
 
 
 def slide_readers() -> Finding:
+    """Check that the libraries that read slides load."""
     try:
         return Finding("ok", "Slide readers", _facts(_READERS))
     except _ProbeError as error:
@@ -97,6 +101,7 @@ def slide_readers() -> Finding:
 
 
 def window() -> Finding:
+    """Check that Qt can open a window with a recent enough OpenGL."""
     is_linux = sys.platform == "linux"
     if is_linux and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
         return Finding("note", "Window", "there is no screen; all commands but demo and view work")
@@ -118,6 +123,7 @@ def window() -> Finding:
 
 
 def cpu_runtime() -> Finding:
+    """Check that OpenVINO loads and finds the CPU."""
     try:
         return Finding("ok", "Grading on the CPU", f"OpenVINO on {_facts(_CPU)}")
     except _ProbeError as error:
@@ -125,12 +131,14 @@ def cpu_runtime() -> Finding:
 
 
 def torch_and_gpu() -> Finding:
+    """Check that PyTorch works, and that it can use the GPU if there is one."""
     build = "Install torch and torchvision together, in the build that pytorch.org gives for you."
     try:
         facts = _facts(_TORCH)
     except _ProbeError as error:
-        runtime = "\nOn Windows, it also needs Microsoft's Visual C++ Redistributable."
-        return Finding("FAULT", "PyTorch", str(error), build + runtime * (sys.platform == "win32"))
+        if sys.platform == "win32":
+            build += "\nOn Windows, it also needs Microsoft's Visual C++ Redistributable."
+        return Finding("FAULT", "PyTorch", str(error), build)
     if facts["gpus"]:
         return Finding("ok", "PyTorch", f"{facts['version']}, with {', '.join(facts['gpus'])}")
     if not shutil.which("nvidia-smi"):
@@ -143,6 +151,7 @@ def torch_and_gpu() -> Finding:
 
 
 def encoder() -> Finding:
+    """Check whether the default encoder has been downloaded."""
     try:
         if _facts(_ENCODER):
             return Finding("ok", "Encoder", "it is downloaded, so nothing needs the network")
@@ -153,6 +162,7 @@ def encoder() -> Finding:
 
 
 def folders() -> Iterator[Finding]:
+    """Check that the data and cache folders can be written, and have room."""
     elsewhere = "Set TSOR_HOME to a folder that you can write to, on a disk with room."
     for subject, folder in (("Data folder", data_dir()), ("Cache folder", cache_dir())):
         try:

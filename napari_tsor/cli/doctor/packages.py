@@ -22,6 +22,7 @@ _OPENCV_WITH_QT = ("opencv-python", "opencv-contrib-python")
 
 
 def installed() -> dict[str, str]:
+    """Return the version of each installed package."""
     found: dict[str, str] = {}
     for package in metadata.distributions():
         # An interrupted installation leaves folders with no name or version.
@@ -31,6 +32,7 @@ def installed() -> dict[str, str]:
 
 
 def declared() -> list[str]:
+    """Return the requirements that this package declares."""
     try:
         return metadata.requires(_OURS) or []
     except metadata.PackageNotFoundError:  # `plugin` reports it
@@ -38,6 +40,7 @@ def declared() -> list[str]:
 
 
 def requirements(versions: Installed, wanted: Sequence[str]) -> Iterator[Finding]:
+    """Yield a fault for each unmet requirement, or one line of versions if all are met."""
     unmet = False
     for need in map(Requirement, wanted):
         if need.marker and not need.marker.evaluate({"extra": ""}):
@@ -53,6 +56,7 @@ def requirements(versions: Installed, wanted: Sequence[str]) -> Iterator[Finding
 
 
 def qt(versions: Installed) -> Finding:
+    """Check that exactly one Qt binding is installed, and that it suits napari."""
     present = [shown for name, shown in _BINDINGS.items() if name in versions]
     good_pair = pip("install", "napari<0.10", f"PyQt5=={_LAST_GOOD_PYQT5}")
     if not present:
@@ -72,6 +76,7 @@ def qt(versions: Installed) -> Finding:
 
 
 def opencv(versions: Installed) -> Finding:
+    """Check that no OpenCV build brings a Qt of its own."""
     clashing = [name for name in _OPENCV_WITH_QT if name in versions]
     if clashing and sys.platform == "linux":  # the other systems' builds hold no Qt
         # Both builds own the same files, so removing one breaks the other.
@@ -82,6 +87,7 @@ def opencv(versions: Installed) -> Finding:
 
 
 def plugin() -> Finding:
+    """Check that napari can find the plugin."""
     is_registered = bool(metadata.entry_points(group="napari.manifest", name=_OURS))
     if is_registered and resources.files("napari_tsor").joinpath("napari.yaml").is_file():
         return Finding("ok", "Plugin", "napari lists it under Plugins > napari-tsor")

@@ -1,15 +1,9 @@
 """Grade prostate biopsies in napari. For research use; not a certified medical device."""
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
-
-# PyTorch's idle threads spin for milliseconds. When anything else wants a core, a window say,
-# that makes it many times slower. These must be set before it loads.
-os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 if TYPE_CHECKING:
     from napari_tsor.caches import clear_caches as clear_caches

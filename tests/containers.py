@@ -87,21 +87,27 @@ def write_leica(path, image, mpp):
     return write_slide(path, image, mpp, [1], description=description)
 
 
-def write_philips(path, image, mpp):
+def write_philips(path, image, mpp, factors=(1,)):
     def attribute(name, content):
         return f'<Attribute Name="{name}">{content}</Attribute>'
 
-    def array(kind, content):
-        return f'<Array><DataObject ObjectType="{kind}">{content}</DataObject></Array>'
+    def array(kind, *contents):
+        items = "".join(f'<DataObject ObjectType="{kind}">{one}</DataObject>' for one in contents)
+        return f"<Array>{items}</Array>"
 
-    spacing = attribute("DICOM_PIXEL_SPACING", f'"{mpp / 1000}" "{mpp / 1000}"')
+    def spacing(factor):
+        mm = factor * mpp / 1000
+        return attribute("DICOM_PIXEL_SPACING", f'"{mm}" "{mm}"')
+
     levels = attribute(
-        "PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE", array("PixelDataRepresentation", spacing)
+        "PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE",
+        array("PixelDataRepresentation", *map(spacing, factors)),
     )
-    scan = array("DPScannedImage", attribute("PIM_DP_IMAGE_TYPE", "WSI") + spacing + levels)
+    scan = array("DPScannedImage", attribute("PIM_DP_IMAGE_TYPE", "WSI") + spacing(1) + levels)
     scans = attribute("PIM_DP_SCANNED_IMAGES", scan)
     description = f'<DataObject ObjectType="DPUfsImport">{scans}</DataObject>'
-    return write_slide(path, image, None, [1], description=description, software="Philips DP v1.0")
+    options = {"description": description, "software": "Philips DP v1.0"}
+    return write_slide(path, image, None, factors, **options)
 
 
 def write_ventana(path, image, mpp):
@@ -155,6 +161,15 @@ def swapped_profile():
     table = srgb[132:end].replace(b"rXYZ", b"____").replace(b"gXYZ", b"rXYZ")
     profile = srgb[:132] + table.replace(b"____", b"gXYZ") + srgb[end:]
     return ImageCms.ImageCmsProfile(io.BytesIO(profile)).tobytes()
+
+
+def drop_tile(path, index, level):
+    """Leave a tile with no bytes, as a sparse TIFF stores it."""
+    with tifffile.TiffFile(path, mode="r+b") as tiff:
+        for name in ("TileOffsets", "TileByteCounts"):
+            tag = tiff.pages[level].tags[name]
+            tag.overwrite([0 if at == index else value for at, value in enumerate(tag.value)])
+    return path
 
 
 def spoil_tile(path, index, level=0, skip=0):

@@ -66,8 +66,13 @@ def item(**fields):
     return dataset
 
 
-def write_dicom(path, picture, mpp, colours="YBR_FULL_422", encode=jpeg, shuffled=False):
-    """One level. The files in a folder are one series."""
+def write_dicom(
+    path, picture, mpp, colours="YBR_FULL_422", encode=jpeg, shuffled=False, dropped=(), **fields
+):
+    """Write one level; the files in a folder are one series.
+
+    A `shuffled` level is sparse, and lacks the tiles whose numbers are `dropped`.
+    """
     frames, tile = [encode(one) for one in tiles_of(picture, 256)], 256
     spacing = item(PixelSpacing=[f"{mpp / 1000:.6f}"] * 2)
     dataset = item(
@@ -82,6 +87,8 @@ def write_dicom(path, picture, mpp, colours="YBR_FULL_422", encode=jpeg, shuffle
     )  # fmt: skip
     if shuffled:
         order = np.random.default_rng(0).permutation(len(frames)).tolist()
+        order = [index for index in order if index not in dropped]
+        dataset.NumberOfFrames = len(order)
         frames, across = [frames[index] for index in order], -(-picture.shape[1] // tile)
         places = [
             item(
@@ -92,6 +99,7 @@ def write_dicom(path, picture, mpp, colours="YBR_FULL_422", encode=jpeg, shuffle
         ]
         groups = [item(PlanePositionSlideSequence=[place]) for place in places]
         dataset.PerFrameFunctionalGroupsSequence = groups
+    dataset.update(fields)
     dataset.PixelData = encapsulate(frames)
     dataset.file_meta = pydicom.FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = JPEGBaseline8Bit if frames[0][1] == 0xD8 else JPEG2000
@@ -170,7 +178,7 @@ def write_czi(path, blocks, compression="zstd1:ExplicitLevel=1", **metadata):
     return path
 
 
-def write_czi_pyramid(path, levels, origin):
+def write_czi_pyramid(path, levels, origin, compression=4):
     """JPEG XR levels by downsample, as slide scanners write and Zeiss's library cannot."""
 
     def segment(name, content):
@@ -182,7 +190,8 @@ def write_czi_pyramid(path, levels, origin):
     for factor, pixels in levels.items():
         axes = [(b"X", origin[0], width, pixels.shape[1]), (b"Y", origin[1], height, len(pixels))]
         axes += [(b"C", 0, 1, 1), (b"S", 0, 1, 1)] + ([(b"M", 0, 1, 1)] if factor == 1 else [])
-        entry = struct.pack("<2siqiiB5xi", b"DV", 3, start + len(body), 0, 4, factor > 1, len(axes))
+        facts = (start + len(body), 0, compression, factor > 1, len(axes))
+        entry = struct.pack("<2siqiiB5xi", b"DV", 3, *facts)
         entry += b"".join(struct.pack("<4siifi", a, at, n, 0, kept) for a, at, n, kept in axes)
         data = imagecodecs.jpegxr_encode(pixels, level=1.0)
         data = data.replace(b"\x76\x8d\xc9\x0d", b"\x76\x8d\xc9\x0c", 1)  # decodes to BGR

@@ -106,8 +106,9 @@ def doubts_about(tissue: Tissue, *, reads_benign: bool = False) -> list[str]:
         )
     elif reads_benign and tissue.unseen_mm2:
         doubts.append(
-            f"Ink, a pen mark, a fold or blur may hide up to {tissue.unseen_mm2:.2f} mm² of "
-            "tissue, which was not assessed. Look there before you call the slide benign."
+            "Ink, a pen mark, a fold, blur or a gap in the scan may hide up to "
+            f"{tissue.unseen_mm2:.2f} mm² of tissue, which was not assessed. Look there before you "
+            "call the slide benign."
         )
     if tissue.area_mm2 < _SCANT_TISSUE_MM2:
         doubts.append(f"There is only {tissue.area_mm2:.1f} mm² of tissue.")

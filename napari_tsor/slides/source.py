@@ -25,6 +25,9 @@ MICRONS_PER_UNIT = {
     "m": 1e6, "meter": 1e6, "inch": 25_400.0, "micrometre": 1.0, "micrometers": 1.0,
 }  # fmt: skip
 
+SIDE_PICTURE_WORDS = ("label", "macro", "thumbnail", "overview", "preview")
+"""What converters call the pictures in a file that are not scanned regions."""
+
 MAX_SIDE = 2_000_000
 _MAX_TILE_PIXELS = 250_000_000
 MAX_CHANNELS = 256
@@ -79,6 +82,8 @@ class Source(ABC):
     """Focal planes and time points. Only the middle plane of the first time is read."""
     is_stack: bool = False
     """The file does not say that its planes are channels of one picture."""
+    is_composite: bool = False
+    """Whether ImageJ saved the channels to be shown as a composite."""
     other_regions: int = 0
     """Scanned regions that the file holds besides this one, which is the largest."""
     colour_profile: bytes | None = None
@@ -195,5 +200,4 @@ def downsample_of(full: tuple[int, int], reduced: tuple[int, int]) -> float:
 
 def is_side_picture(name: str | None) -> bool:
     """By the names that converters give to what is not a scanned region."""
-    words = ("label", "macro", "thumbnail", "overview", "preview")
-    return (name or "").casefold().removesuffix(" image") in words
+    return (name or "").casefold().removesuffix(" image") in SIDE_PICTURE_WORDS

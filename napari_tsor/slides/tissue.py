@@ -110,10 +110,12 @@ def find_tissue(
         above, below = max(0, top - margin), min(rows, top + block + margin)
         before, after = max(0, left - margin), min(columns, left + block + margin)
         size = ((after - before) * side, (below - above) * side)
-        picture = slide.read_scaled(*_corner(grid, pixel_size, above, before), step, size)
+        x, y = _corner(grid, pixel_size, above, before)
+        picture = slide.read_scaled(x, y, step, size)
         if picture.min() >= min(glass) - 4:
             continue
-        regions = find_regions(picture, glass)
+        on_slide = (_within(slide.height, y, step[1]), _within(slide.width, x, step[0]))
+        regions = find_regions(picture, glass, on_slide)
         own = np.s_[top - above : top - above + block, left - before : left - before + block]
         parts = [
             _by_patch(mask, side)[own]
@@ -152,6 +154,11 @@ def _corner(grid: Grid, pixel_size: PixelSize, row: int, column: int) -> tuple[f
         (float(column) * grid.patch_um - grid.shift_um[0]) / pixel_size.x,
         (float(row) * grid.patch_um - grid.shift_um[1]) / pixel_size.y,
     )
+
+
+def _within(length: int, start: float, step: float) -> slice:
+    """Return which of the pixels read from `start` on, `step` apart, lie within the slide."""
+    return slice(max(0, math.ceil(-start / step)), max(0, int((length - start) / step)))
 
 
 def _by_patch(mask: Mask, side: int) -> Mask:

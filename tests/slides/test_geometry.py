@@ -35,7 +35,7 @@ def test_a_patch_covers_its_cell(ruler, mpp, ratio, step, patch_px, shift, cell)
     size, side_um = PixelSize(mpp, mpp * ratio), mpp * step * patch_px
     grid = Grid(mpp * step, patch_px, (shift[0] * side_um, shift[1] * side_um))
     masks = np.ones((1, MASK_SIDE, MASK_SIDE), bool)
-    tissue = Tissue(ruler, size, grid, (255,) * 3, np.array([cell]), masks, {}, 1, 0, 0, 1)
+    tissue = Tissue(ruler, size, grid, (255,) * 3, np.array([cell]), masks, {}, 1, 0, 0, 0, 1)
     patch = (tissue.patch(0) + 0.5) * PIXELS_PER_SHADE
     along = (np.arange(patch_px) + 0.5) / patch_px
     x, y = (cell[1] - shift[0] + along) * side_um, (cell[0] - shift[1] + along) * side_um

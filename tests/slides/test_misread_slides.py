@@ -10,7 +10,7 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
-from containers import TILED, as_planes, write_ome, write_zarr
+from containers import TILED, as_planes, drop_tile, write_ome, write_philips, write_zarr
 from PIL import Image, ImageOps
 from pylibCZIrw import czi
 from scanner_files import (
@@ -124,6 +124,138 @@ def test_padded_dicom_levels_of_one_size_are_told_apart(tmp_path):
 def test_a_pyramid_of_thirds_is_not_taken_for_a_padded_one(tmp_path):
     path = write_slide(tmp_path / "a.tif", core(768, 768), None, [1, 3])
     assert [level.downsample for level in slide_info(path).levels] == [1, 3]
+
+
+def write_pyramid(path, levels, tile, resolutions):
+    """Write levels as sub-images of an OME-TIFF; `resolutions` has one for each, or None."""
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        for number, (level, resolution) in enumerate(zip(levels, resolutions, strict=True)):
+            options = {"subfiletype": 1} if number else {"subifds": len(levels) - 1}
+            if resolution:
+                options |= {"resolution": (resolution,) * 2, "resolutionunit": "centimeter"}
+            layout = {"tile": (tile, tile)} if tile else {"rowsperstrip": len(level)}
+            tiff.write(level, **options, **{**TILED, "tile": None, **layout})
+    return path
+
+
+def test_any_pyramid_keeps_its_true_scale_whether_padded_or_not(tmp_path):
+    rng = np.random.default_rng(0)
+    for trial in range(120):
+        tile, is_padded = int(rng.choice([0, 32, 64, 128])), rng.random() < 0.5
+        factors = [1, *np.cumprod(rng.choice([2, 3, 4], rng.integers(1, 3))).tolist()]
+        # Sizes that are whole tiles on every level are the easiest to mistake.
+        unit = int(rng.choice([1, 96]))
+        picture = core(*(rng.integers(200, 600, 2) // unit * unit))
+        levels = [shrunk(picture, factor) for factor in factors]
+        if tile and is_padded:
+            levels = [padded(level, tile) for level in levels]
+        resolutions = [
+            [None for _ in factors],
+            [2e4 / factor for factor in factors],
+            [2e4 if factor == 1 else None for factor in factors],
+            [2e4 if factor == 1 else 1 for factor in factors],
+            [2e4 for _ in factors],
+        ][trial % 5]
+        with Slide(write_pyramid(tmp_path / f"{trial}.tif", levels, tile, resolutions)) as slide:
+            for level, factor in zip(slide.levels, factors, strict=True):
+                # Under 20 pixels, a level's rounded size fits the next whole factor too.
+                slack = 1 if max(picture.shape) < 20 * factor else 0
+                assert abs(level.downsample - factor) <= slack, trial
+                assert level.height >= len(picture) // factor, trial
+                assert level.width >= picture.shape[1] // factor, trial
+
+
+def test_an_exact_ratio_stands_where_the_content_says_nothing(tmp_path):
+    levels = [np.full((576 // n, 384 // n, 3), 244, np.uint8) for n in (1, 3, 9)]
+    path = write_pyramid(tmp_path / "a.tif", levels, 64, [None] * 3)
+    found = [(level.downsample, level.height) for level in slide_info(path).levels]
+    assert found == [(1, 576), (3, 192), (9, 64)]
+
+
+@pytest.mark.parametrize(
+    ("description", "size"),
+    [("Overview", (1000, 750)), ("Overview", (1024, 1024)), (None, (1000, 750))],
+)
+def test_a_tiled_side_picture_is_no_level(tmp_path, description, size):
+    picture, side = core(*size), np.full((256, 256, 3), 244, np.uint8)
+    side[100:140, 100:130] = core(40, 30)
+    with tifffile.TiffWriter(tmp_path / "a.tif", shaped=False) as tiff:
+        tiff.write(picture, **TILED)
+        tiff.write(shrunk(picture, 2), **TILED)
+        tiff.write(side, description=description, **TILED)
+    assert [level.downsample for level in slide_info(tmp_path / "a.tif").levels] == [1, 2]
+
+
+@pytest.mark.parametrize("kind", ["philips", "dicom", "mislabelled dicom"])
+def test_missing_tiles_of_sparse_formats_are_redrawn(tmp_path, kind):
+    picture, missing = core(2048, 512), {1: 0, 2: 2, 4: 1}
+    if kind == "philips":
+        path = write_philips(tmp_path / "a.tiff", picture, 0.5, list(missing))
+        for level, index in enumerate(missing.values()):
+            drop_tile(path, index, level)
+    else:
+        label = "YBR_FULL_422" if kind == "dicom" else "RGB"
+        for n, index in missing.items():
+            level = shrunk(picture, n)
+            path = write_dicom(tmp_path / f"{n}.dcm", level, n, label, jpeg, True, [index])
+    assert whole(path)[:256, :256].min() == 255
+    assert error(whole(path, 1), shrunk(picture, 2)) < 2
+    assert error(whole(path, 2), shrunk(picture, 4)) < 3
+
+
+def cells_on(background, peak, dtype):
+    rng = np.random.default_rng(0)
+    planes = rng.normal(background, background / 20, (3, 256, 256))
+    for plane in planes:
+        for centre in rng.integers(0, 256, (40, 2)).tolist():
+            cv2.circle(plane, centre, 6, peak * rng.uniform(0.7, 1), -1)
+    return planes.astype(dtype)
+
+
+@pytest.mark.parametrize(
+    "planes",
+    [
+        cells_on(2000, 3900, "u2"),
+        cells_on(8000, 15_000, "u2"),
+        cells_on(0.45, 1, "f4"),
+        cells_on(130, 250, "u1"),
+        np.random.default_rng(0).integers(0, 4000, (3, 256, 256), "u2"),
+    ],
+)
+def test_fluorescence_with_a_high_background_is_not_taken_for_colour(tmp_path, planes):
+    assert len(slide_info(write_ome(tmp_path / "a.ome.tif", planes, 1, "CYX")).channel_names) == 3
+
+
+def test_split_colour_needs_no_glass_unless_it_is_an_imagej_composite(tmp_path):
+    field, composite = CORE[100:400, 50:200], {"axes": "CYX", "mode": "composite"}
+    deep = as_planes(field).astype("u2") * 16
+    assert np.array_equal(whole(write_ome(tmp_path / "a.ome.tif", deep, 1, "CYX")), field)
+    tifffile.imwrite(tmp_path / "deep.tif", deep, imagej=True, metadata=composite)
+    assert len(slide_info(tmp_path / "deep.tif").channel_names) == 3
+    tifffile.imwrite(tmp_path / "glass.tif", as_planes(CORE), imagej=True, metadata=composite)
+    assert np.array_equal(whole(tmp_path / "glass.tif"), CORE)
+
+
+def test_a_czi_in_plain_jpeg_says_how_to_convert_it(tmp_path):
+    path = write_czi_pyramid(tmp_path / "a.czi", {1: CORE}, (0, 0), compression=1)
+    with pytest.raises(SlideError, match=r"CZI.*unsupported compression; export it from ZEN"):
+        Slide(path)
+
+
+@pytest.mark.parametrize(
+    ("label", "fields", "cause"),
+    [
+        ("MONOCHROME2", {"SamplesPerPixel": 1}, "greyscale or fluorescence"),
+        ("RGB", {"BitsAllocated": 16, "BitsStored": 16, "HighBit": 15}, "16-bit"),
+    ],
+)
+def test_grey_and_16_bit_dicom_say_how_to_convert_them(tmp_path, label, fields, cause):
+    def encode(tile):
+        samples = tile[..., 0] if label == "MONOCHROME2" else tile.astype("u2") * 257
+        return imagecodecs.jpeg2k_encode(np.ascontiguousarray(samples), codecformat="j2k")
+
+    with pytest.raises(SlideError, match=f"it is a {cause} DICOM slide.*as OME-TIFF"):
+        Slide(write_dicom(tmp_path / "a.dcm", CORE, 1, label, encode, **fields))
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])

@@ -5,7 +5,8 @@ import skimage.data
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from support import restained, write_slide
+from scanner_files import shrunk
+from support import noise, restained, write_slide
 
 from napari_tsor import make_phantom
 from napari_tsor.errors import RefusedError
@@ -14,7 +15,8 @@ from napari_tsor.prostate.inference.trim_glass import Window
 from napari_tsor.slides import tissue as tissue_module
 from napari_tsor.slides.screening import doubts_about, screen
 from napari_tsor.slides.slide import Slide
-from napari_tsor.slides.tissue import Grid
+from napari_tsor.slides.stain import glass_colour
+from napari_tsor.slides.tissue import Grid, find_tissue
 
 GRID = Grid(1.94, 256)
 PENS = {
@@ -112,6 +114,65 @@ def test_a_benign_slide_is_doubted_for_any_dot_on_its_tissue(
     cv2.circle(image, centre, round(microns / 2 / 1.94), PENS[cover], -1, cv2.LINE_AA)
     tissue = tissue_of(write_slide(tmp_path / "a.tiff", image))
     assert "Ink" in " ".join(doubts_about(tissue, reads_benign=True))
+
+
+@pytest.fixture(scope="module")
+def benign():
+    """Return a benign core at 7.76 microns per pixel, and the (x, y) of its middle."""
+    phantom = make_phantom(0, 5003, length_mm=5)
+    points = np.argwhere(phantom.pattern_map[::4, ::4])
+    x = int(np.median(points[:, 1]))
+    image = np.pad(phantom.image, ((0, 600), (0, 0), (0, 0)), mode="edge")
+    return shrunk(image, 4), (x, int(points[points[:, 1] == x, 0].mean()))
+
+
+def unseen_mm2(folder, image, glass=None):
+    with Slide(write_slide(folder / "a.tiff", image.astype(np.uint8), 7.76, [1])) as slide:
+        return find_tissue(slide, slide.pixel_size, GRID, glass or glass_colour(image)).unseen_mm2
+
+
+@pytest.mark.parametrize(
+    "colour", [(200, 200, 200), (228, 228, 228), (248, 244, 226), (248, 220, 235)]
+)
+def test_a_pale_dot_is_unseen_on_tissue_and_not_on_glass(tmp_path, benign, colour):
+    image, (x, y) = benign
+    on_tissue = cv2.circle(image.copy(), (x, y), 45, colour, -1)
+    assert unseen_mm2(tmp_path, on_tissue) == pytest.approx(np.pi * 0.35**2, rel=0.15)
+    assert unseen_mm2(tmp_path, cv2.circle(image.copy(), (x, len(image) - 60), 45, colour, -1)) == 0
+
+
+@pytest.mark.parametrize("cover", ["black tile", "white tile", "blur", "highlighter", "bubble"])
+def test_other_covers_on_a_core_are_unseen(tmp_path, benign, cover):
+    image, (x, y) = benign[0].copy(), benign[1]
+    band = np.s_[:, x - 32 : x + 32]
+    if cover == "bubble":
+        cv2.circle(image, (x, y), 45, (70, 70, 70), 16)
+    else:
+        image[band] = {
+            "black tile": 0,
+            "white tile": 255,
+            "blur": cv2.GaussianBlur(image, (0, 0), 5)[band],
+            "highlighter": image[band] * (1, 0.98, 0.6),
+        }[cover]
+    assert unseen_mm2(tmp_path, image) > 0.1
+
+
+def test_a_dot_that_leaves_only_a_corner_of_a_fragment_is_unseen(tmp_path, benign):
+    image, (x, _) = benign[0].copy(), benign[1]
+    y = len(image) - 60
+    image[y - 6 : y + 6, x : x + 30] = noise(12, 30)[..., :1] // 8 + (190, 110, 170)
+    image[y - 30 : y + 30, x + 7 : x + 67] = PENS["black"]
+    assert unseen_mm2(tmp_path, image) > 0.2
+
+
+def test_uneven_light_grey_lumina_and_the_edge_of_the_scan_hide_nothing(tmp_path, benign):
+    image, (x, y) = benign
+    shaded = (image * np.linspace(1, 0.87, image.shape[1])[:, None]).astype(np.uint8)
+    assert unseen_mm2(tmp_path, shaded) == 0
+    assert unseen_mm2(tmp_path, image[:, :x]) == 0
+    whitened = np.where(image[..., 1:2] > 240, 255, image).astype(np.uint8)
+    cv2.circle(whitened, (x, y), 15, (220, 215, 215), -1)
+    assert unseen_mm2(tmp_path, whitened, (255, 255, 255)) == 0
 
 
 def test_black_unscanned_area_is_neither_tissue_nor_fluorescence(tmp_path, phantom):

@@ -14,6 +14,9 @@ from pydicom.uid import JPEGBaseline8Bit
 from napari_tsor.slides.formats.jpeg import decode_jpeg, holds_ycbcr, jpeg_head
 from napari_tsor.slides.source import Level, PixelSize, Rgb
 
+FrameIndex = dict[tuple[int, int], tuple[Path, list[int]]]
+"""Each frame's file and the offsets of its fragments there, by row and column."""
+
 _PER_FRAME_GROUPS = 0x52009230
 _COMPRESSED_PIXELS = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff"
 
@@ -71,16 +74,22 @@ class JpegFrames:
         first = instances[0]
         self.grid = Level(*first.size, 1.0, first.header.Columns, first.header.Rows)
         self._instances, self._head = instances, jpeg_head(first.holds_ycbcr())
-        self._frames: dict[tuple[int, int], tuple[Path, list[int]]] | None = None
+        self._frames: FrameIndex | None = None
         self._indexing = threading.Lock()
 
-    def read(self, row: int, column: int) -> Rgb | None:
+    def index(self) -> FrameIndex:
+        """Return where each frame is stored. The files are gone through on the first call."""
         with self._indexing:
             if self._frames is None:
-                self._frames = self._index()
-        if (row, column) not in self._frames:
+                self._frames = self._make_index()
+            return self._frames
+
+    def read(self, row: int, column: int) -> Rgb | None:
+        """Return a tile's pixels, or None if the level has no frame there."""
+        index = self.index()
+        if (row, column) not in index:
             return None
-        path, offsets = self._frames[row, column]
+        path, offsets = index[row, column]
         frame = b""
         with path.open("rb") as file:
             for offset in offsets:
@@ -88,9 +97,8 @@ class JpegFrames:
                 frame += file.read(int.from_bytes(file.read(4), "little"))
         return decode_jpeg(self._head, frame)
 
-    def _index(self) -> dict[tuple[int, int], tuple[Path, list[int]]]:
-        """Return each tile's file, and the offsets of its fragments there."""
-        index: dict[tuple[int, int], tuple[Path, list[int]]] = {}
+    def _make_index(self) -> FrameIndex:
+        index: FrameIndex = {}
         for instance in self._instances:
             frames: list[list[int]] = []
             with closing(instance.open_frames()) as data:

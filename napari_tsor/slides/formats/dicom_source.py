@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+from PIL import Image
 from pydicom.uid import JPEG2000TransferSyntaxes
 
+from napari_tsor.errors import SlideError
 from napari_tsor.slides.dicom_header import series_files
 from napari_tsor.slides.formats.colour_depth import sample_colours
 from napari_tsor.slides.formats.dicom_frames import Instance, JpegFrames
+from napari_tsor.slides.formats.empty_tiles import draw_by_probing
 from napari_tsor.slides.formats.openslide_source import OpenSlideSource
 from napari_tsor.slides.formats.padding import without_padding
 from napari_tsor.slides.formats.ycbcr import looks_like_ycbcr, ycbcr_to_rgb
@@ -32,11 +35,25 @@ def open_dicom(path: Path) -> Source:
         # It tells levels apart by their width, which padding can make equal.
         if is_jpeg and _are_one_pyramid(levels):
             return _FromJpegFrames(levels, instances)
+        if levels:
+            _check_8_bit_colour(levels[0][0])
         raise
     if is_jpeg and any(one.holds_ycbcr() != one.label.startswith("YBR") for one, *_ in levels):
         source.close()
         return _FromJpegFrames(levels, instances)
     return source
+
+
+def _check_8_bit_colour(instance: Instance) -> None:
+    """Raise `SlideError` for the sound kinds of slide that OpenSlide cannot read."""
+    bits = instance.header.get("BitsAllocated", 8)
+    is_grey = instance.header.get("SamplesPerPixel") == 1
+    if is_grey or bits != 8:
+        kind = "greyscale or fluorescence" if is_grey else f"{bits}-bit"
+        raise SlideError(
+            f"it is a {kind} DICOM slide, and only 8-bit colour DICOM can be read; export it from "
+            "the scanner's own software as OME-TIFF"
+        )
 
 
 class _ThroughOpenSlide(OpenSlideSource):
@@ -57,8 +74,8 @@ class _ThroughOpenSlide(OpenSlideSource):
         stored = int(self._handle.properties.get(f"openslide.level[{level}].tile-{side}", 0))
         return stored if 64 <= stored <= 2048 else super()._tile_side(level, side)
 
-    def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Rgb:
-        tile = super().read_tile(level, row, column)
+    def _colours(self, level: int, picture: Image.Image) -> Rgb:
+        tile = super()._colours(level, picture)
         return ycbcr_to_rgb(tile) if level in self._left_as_ycbcr else tile
 
 
@@ -88,8 +105,11 @@ class _FromJpegFrames(Source):
         self.side_pictures = tuple(self._side)
 
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Rgb:
-        tile, grid = self._frames[level].read(row, column), self.levels[level]
-        return self.blank(grid.tile_width, grid.tile_height) if tile is None else tile
+        tile = self._frames[level].read(row, column)
+        return draw_by_probing(self, level, row, column, self._has_tile) if tile is None else tile
+
+    def _has_tile(self, level: int, row: int, column: int) -> bool:
+        return (row, column) in self._frames[level].index()
 
     def read_side_picture(self, name: str) -> Rgb:
         frames = JpegFrames([self._side[name]])

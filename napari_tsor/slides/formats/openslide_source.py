@@ -3,9 +3,13 @@
 from pathlib import Path
 
 import openslide
+from PIL import Image
 
 from napari_tsor.slides.first_use import first_use
+from napari_tsor.slides.formats.empty_tiles import draw_by_probing
+from napari_tsor.slides.mosaic import tile_box
 from napari_tsor.slides.source import (
+    Box,
     Level,
     PixelSize,
     Rgb,
@@ -16,6 +20,7 @@ from napari_tsor.slides.source import (
 )
 
 _TILE = 512
+_SPARSE_FORMATS = ("philips", "dicom")  # OpenSlide leaves their missing tiles transparent
 # Each handle would otherwise keep a cache of this size to itself.
 _SHARED_CACHE = openslide.OpenSlideCache(32 << 20)
 
@@ -73,21 +78,37 @@ class OpenSlideSource(Source):
         return stored if 200 <= stored <= 1024 and not self._left and not self._top else _TILE
 
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Rgb:
+        grid = self.levels[level]
+        x, y, width, height = tile_box(grid, row, column)
+        picture = self._read(level, (x, y, grid.tile_width, grid.tile_height))
+        if self.format in _SPARSE_FORMATS and _is_clear(picture, width // 2, height // 2):
+            # The rim is left out, since OpenSlide's rounding lets a neighbour bleed into it.
+            inside = picture.crop((1, 1, max(1, width - 1), max(1, height - 1)))
+            if inside.getbbox() is None:
+                return draw_by_probing(self, level, row, column, self._has_tile)
+        return self._colours(level, picture)
+
+    def _colours(self, level: int, picture: Image.Image) -> Rgb:
+        """Return the RGB pixels of what OpenSlide has read from a level."""
+        return on_white(picture)
+
+    def _has_tile(self, level: int, row: int, column: int) -> bool:
+        x, y, width, height = tile_box(self.levels[level], row, column)
+        return not _is_clear(self._read(level, (x + width // 2, y + height // 2, 1, 1)), 0, 0)
+
+    def _read(self, level: int, box: Box) -> Image.Image:
+        """Return a region of a level as RGBA, transparent where nothing is stored."""
         # OpenSlide divides by its own unrounded factor, so that is the one to multiply by.
-        grid, factor, handle = self.levels[level], self._downsamples[level], self._handle
-        size = (grid.tile_width, grid.tile_height)
-        origin = (
-            self._left + round(column * size[0] * factor),
-            self._top + round(row * size[1] * factor),
-        )
+        factor, handle, size = self._downsamples[level], self._handle, box[2:]
+        origin = (self._left + round(box[0] * factor), self._top + round(box[1] * factor))
         try:
             with first_use("openslide", self.format):
-                return on_white(handle.read_region(origin, level, size))
+                return handle.read_region(origin, level, size)
         except openslide.OpenSlideError:
             # After one bad tile, every read on the same handle fails, another thread's too.
             self._handle = self._open()
             with self._open() as private:
-                return on_white(private.read_region(origin, level, size))
+                return private.read_region(origin, level, size)
 
     def read_side_picture(self, name: str) -> Rgb:
         with self._open() as private:
@@ -95,6 +116,10 @@ class OpenSlideSource(Source):
 
     def close(self) -> None:
         self._handle.close()
+
+
+def _is_clear(picture: Image.Image, x: int, y: int) -> bool:
+    return picture.getpixel((x, y)) == (0, 0, 0, 0)
 
 
 def _pixel_size(handle: openslide.OpenSlide) -> PixelSize | None:

@@ -10,13 +10,16 @@ from napari_tsor.slides.formats.colour_depth import (
     white_if_bright,
 )
 from napari_tsor.slides.formats.derived import Derived
-from napari_tsor.slides.source import Channel, Rgb, Source
+from napari_tsor.slides.source import Channel, Pixels, Rgb, Source
 
 _PRIMARIES = {(255, 0, 0): 0, (0, 255, 0): 1, (0, 0, 255): 2}
 _COLOUR_WORDS = {"r": 0, "red": 0, "g": 1, "green": 1, "b": 2, "blue": 2}
 _NO_STAIN = re.compile(r"(c|ch|channel)?[\s:_\d-]*|(tl )?brightfield|rgb|h&?e", re.IGNORECASE)
 # Under 12 bits a camera's dark offset could pass for glass, so such a depth has to be stated.
 _WHITES = {"uint8": (255,), "uint16": (4095, 16_383, 65_535), "float32": (1, 4095, 65_535)}
+_FULL_RANGES = (255, 65_535)
+_PALE = 0.6  # as a share of white
+_GLASS_SHARE = 0.02
 
 
 class JoinedColour(Derived):
@@ -44,8 +47,31 @@ def join_if_brightfield(source: Source) -> Source:
     if not all(name in _COLOUR_WORDS or _NO_STAIN.fullmatch(name) for name in names):
         return source
     stated = None if source.dtype == np.uint8 else source.stated_white
-    white = white_if_bright(sample_colours(source), stated, _WHITES[source.dtype.name])
-    return JoinedColour(source, order, white) if white else source
+    samples = sample_colours(source)
+    white = white_if_bright(samples, stated, _WHITES[source.dtype.name])
+    if white is None:
+        return source
+    if source.is_composite:  # ImageJ also makes one of a colour picture that it splits
+        is_brightfield = white in _FULL_RANGES and _shows_glass(samples, white)
+    else:
+        is_brightfield = _shows_glass(samples, white) or _is_filled_with_tissue(samples, white)
+    return JoinedColour(source, order, white) if is_brightfield else source
+
+
+def _shows_glass(samples: Pixels, white: float) -> bool:
+    """Return whether the bright end is a flat background, which all three channels share."""
+    tops = np.quantile(samples, 0.99, axis=0)
+    is_glass = (samples >= 0.94 * tops).all(axis=1)
+    return bool(tops.min() > _PALE * white and is_glass.mean() > _GLASS_SHARE)
+
+
+def _is_filled_with_tissue(samples: Pixels, white: float) -> bool:
+    """Return whether a bright picture with no glass is tissue, and not cells on a background."""
+    darkest, middle, brightest = np.quantile(samples.mean(axis=1), (0.001, 0.5, 0.999))
+    if brightest - middle > 2.5 * (middle - darkest):
+        return False
+    # A narrower range was chosen to fit the pixels, so half of it is not yet bright.
+    return white in _FULL_RANGES or bool(middle > _PALE * white)
 
 
 def _primary(channel: Channel) -> int | None:

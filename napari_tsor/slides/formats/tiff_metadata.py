@@ -32,7 +32,7 @@ class TiffMetadata:
         return next((name for name, matches in dialects.items() if matches), "tiff")
 
     def pixel_size(self) -> PixelSize | None:
-        page, pixels = self._page, self.ome_pixels
+        pixels = self.ome_pixels
         if mpp := self._aperio("MPP"):
             return PixelSize(mpp, mpp)
         if pixels is not None and pixels.get("PhysicalSizeX"):
@@ -42,12 +42,7 @@ class TiffMetadata:
                 for axis in ("XY" if pixels.get("PhysicalSizeY") else "XX")
             )
             return PixelSize(x, y) if x and y else None
-        unit = MICRONS_PER_UNIT.get(_TIFF_UNITS.get(page.resolutionunit, ""))
-        if self._file.is_imagej:
-            unit = MICRONS_PER_UNIT.get(self._file.imagej_metadata.get("unit"), unit)
-        if unit is None or "XResolution" not in page.tags or not all(page.resolution):
-            return None
-        return PixelSize(unit / page.resolution[0], unit / page.resolution[1])
+        return self._tagged_pixel_size(self._page)
 
     def objective(self) -> float | None:
         if self._ome is not None:
@@ -77,9 +72,17 @@ class TiffMetadata:
         powers = [re.search(r"\bmag=([\d.]+)", one.description) for one in (self._page, page)]
         if powers[0] and powers[1] and float(powers[1][1]):  # Ventana
             return float(powers[0][1]) / float(powers[1][1])
-        if "XResolution" in page.tags and "XResolution" in self._page.tags and page.resolution[0]:
-            return self._page.resolution[0] / page.resolution[0]
-        return None
+        full, reduced = self._tagged_pixel_size(self._page), self._tagged_pixel_size(page)
+        return reduced.x / full.x if full and reduced else None
+
+    def _tagged_pixel_size(self, page: Any) -> PixelSize | None:
+        """Return the pixel size by a page's resolution tags, or None if they have no unit."""
+        unit = MICRONS_PER_UNIT.get(_TIFF_UNITS.get(page.resolutionunit, ""))
+        if self._file.is_imagej:
+            unit = MICRONS_PER_UNIT.get(self._file.imagej_metadata.get("unit"), unit)
+        if unit is None or "XResolution" not in page.tags or not all(page.resolution):
+            return None
+        return PixelSize(unit / page.resolution[0], unit / page.resolution[1])
 
     def _aperio(self, key: str) -> float | None:
         """Return a number from Aperio's list of fields, which Motic and others write too."""

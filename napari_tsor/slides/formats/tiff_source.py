@@ -1,7 +1,6 @@
 """TIFF pyramids, decoded tile by tile. Several times quicker than going through OpenSlide."""
 
 import logging
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,17 @@ import tifffile
 from napari_tsor.slides.first_use import first_use
 from napari_tsor.slides.formats.colour_depth import sample_colours
 from napari_tsor.slides.formats.empty_tiles import EmptyTiles
-from napari_tsor.slides.formats.padding import could_be_padded, without_padding
+from napari_tsor.slides.formats.padding import (
+    could_be_padded,
+    shows_another_picture,
+    without_padding,
+)
 from napari_tsor.slides.formats.tiff_channels import page_names, ramp_colour, stated_channels
 from napari_tsor.slides.formats.tiff_metadata import TiffMetadata
 from napari_tsor.slides.formats.tiff_tiles import JPEG, PALETTE, RGB, YCBCR, PageTiles, tile_size
 from napari_tsor.slides.formats.ycbcr import looks_like_ycbcr, ycbcr_to_rgb
 from napari_tsor.slides.source import (
+    SIDE_PICTURE_WORDS,
     Level,
     Pixels,
     Rgb,
@@ -69,6 +73,7 @@ class TiffSource(Source):
         self.stated_pixel_size, self.objective = metadata.pixel_size(), metadata.objective()
         self.stated_white, self.orientation = metadata.white(), first.tags.valueof("Orientation", 1)
         self.is_tiled = first.is_tiled
+        self.is_composite = file.is_imagej and file.imagej_metadata.get("mode") == "composite"
         self.is_jpeg_2000: bool = first.compression in _APERIO_JPEG_2000
         self.colour_profile = first.iccprofile
         is_colour = _is_colour(file, series)
@@ -92,7 +97,7 @@ class TiffSource(Source):
         is_for_openslide = file.is_svs and self.is_jpeg_2000
         if first.compression in _JPEG_2000 and is_8_bit_colour and not is_for_openslide:
             self._detect_ycbcr()
-        self.levels = without_padding(self, [metadata.downsample(one.keyframe) for one in levels])
+        self._scale_levels(metadata)
         self._empty_tiles = [
             EmptyTiles(self, [page.is_empty for page in plane], self._read_stored)
             for plane in zip(*self._pages, strict=True)
@@ -101,6 +106,19 @@ class TiffSource(Source):
         named = {(one.name or "").casefold().removesuffix(" image"): one for one in rest}
         self._side = {name: named[name] for name in ("label", "macro") if name in named}
         self.side_pictures = tuple(self._side)
+
+    def _scale_levels(self, metadata: TiffMetadata) -> None:
+        """Give each level its true downsample, and drop a page that only has a level's size."""
+        stored = self.levels
+        layouts = [pages[0].layout for pages in self._pages]
+        self.levels = without_padding(self, [metadata.downsample(page) for page in layouts])
+        for number, page in enumerate(layouts[1:], 1):
+            is_in_doubt = not page.is_subifd and not _has_same_shape(page, layouts[0])
+            if is_in_doubt and shows_another_picture(self, number):
+                self.levels = stored[:number] + stored[number + 1 :]
+                del self._pages[number]
+                self._scale_levels(metadata)
+                return
 
     def _detect_ycbcr(self) -> None:
         if looks_like_ycbcr(sample_colours(self)):
@@ -226,16 +244,33 @@ def _pyramid(file: Any, series: Any) -> list[Any]:
                 and _is_reduction(page, first)
             ):
                 levels.append(other)
+        levels = [level for level in levels if not _is_called_side_picture(level.keyframe, first)]
     return sorted(levels, key=lambda level: -level.keyframe.size)
 
 
 def _is_reduction(page: Any, first: Any) -> bool:
-    factor = first.imagewidth / page.imagewidth
-    if factor > 1 and abs(first.imagelength / factor - page.imagelength) <= 2:
+    """Return whether a page has the size of the first page reduced, with or without padding."""
+    if page.imagewidth < first.imagewidth and _has_same_shape(page, first):
         return True
     full, level = _level(first, first), _level(page, first)
-    is_padded = any(could_be_padded(full, level, 2**power) for power in range(1, 12))
-    return is_padded and not re.search("label|macro", page.description, re.IGNORECASE)
+    factors = {2**halvings * 3**thirds for halvings in range(12) for thirds in range(7)} - {1}
+    return any(could_be_padded(full, level, factor) for factor in factors)
+
+
+def _has_same_shape(page: Any, first: Any) -> bool:
+    """Return whether two pages have the same ratio of width to height, up to rounding."""
+    factor = first.imagewidth / page.imagewidth
+    return abs(first.imagelength / factor - page.imagelength) <= 2
+
+
+def _is_called_side_picture(page: Any, first: Any) -> bool:
+    """Return whether a page's description or name, unlike the first's, marks a side picture."""
+    own, shared = (
+        f"{one.description} {one.tags.valueof('PageName', '')}".casefold() for one in (page, first)
+    )
+    # A thumbnail shows the scanned area, so it can serve as a level.
+    words = set(SIDE_PICTURE_WORDS) - {"thumbnail"}
+    return any(word in own and word not in shared for word in words)
 
 
 def _level(page: Any, first: Any) -> Level:

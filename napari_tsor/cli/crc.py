@@ -123,6 +123,7 @@ def predict(
 
 
 def _given(context: typer.Context) -> dict[str, Any]:
+    """Return the options that the user gave, with "none" read as no column."""
     given = given_options(context)
     for name in ("patient", "stage", "pt", "differentiation", "metastasis", "treated", "image"):
         if given.get(name) == "none":

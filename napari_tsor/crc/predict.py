@@ -25,13 +25,46 @@ from napari_tsor.tables import quoted
 
 @dataclass(frozen=True)
 class CrcPredictions:
+    """The risks that a saved model gives to new patients.
+
+    Attributes
+    ----------
+    model : CrcModel
+        The model that was applied. Its `card` says what it was trained on and how well it did.
+    patients : list of PatientResult
+        Each patient's `status`, the `reason` for it, and `risks` by horizon, such as "5".
+    notes : list of str
+        Remarks on how the table was read.
+    """
+
     model: CrcModel
     patients: list[PatientResult]
     notes: list[str]
 
 
 def crc_predict(config: CrcPredictConfig, listener: Listener = ignore) -> CrcPredictions:
-    """Each patient's risk. Columns are matched by name, and a missing one is refused."""
+    """Apply a saved colorectal risk model to the patients in a table.
+
+    Columns are matched to the model's features by name, in any order or letter case.
+
+    Parameters
+    ----------
+    config : CrcPredictConfig
+        The table, the model, and the CSV file to write, if any.
+    listener : callable, optional
+        Called with each `Progress` and `Notice`. It may raise `CancelledError` to stop the job.
+
+    Returns
+    -------
+    CrcPredictions
+        The `patients` with their risks, the `model`, and `notes` on how the table was read.
+
+    Raises
+    ------
+    TsorError
+        If the model or the table cannot be read, a column that the model needs is absent, or the
+        output file exists and `overwrite` is not set.
+    """
     model = load_model(config.model)
     if config.out:
         if config.out.resolve() in map(Path.resolve, (config.table, *config.measurements)):
@@ -52,6 +85,7 @@ def crc_predict(config: CrcPredictConfig, listener: Listener = ignore) -> CrcPre
 def apply_model(
     model: CrcModel, config: TablesConfig, listener: Listener = ignore
 ) -> CrcPredictions:
+    """Return the risks that a loaded model gives to a table's patients, and write nothing."""
     sheet, roles = open_sheet(config, listener)
     if config.patient is None and model.card.patient_column:
         roles["patient"] = match(model.card.patient_column, sheet.columns) or roles["patient"]
@@ -59,7 +93,9 @@ def apply_model(
     trained = _training_ranges(model)
     values, unsure = _model_values(model, table, trained)
     if any(map(percentages.hides_signs, (config.table, *config.measurements))):
-        unsure += [n for n in values if percentages.may_be_shares(values[n], trained[n].high)]
+        unsure += [
+            name for name in values if percentages.may_be_shares(values[name], trained[name].high)
+        ]
 
     def columns(names: Sequence[str]) -> Floats:
         return np.array([values[name] for name in names]).T
@@ -83,7 +119,8 @@ def apply_model(
     patients += [PatientResult(row, reason=f"This row {why}.") for row, why in table.skipped]
     notes = table.notes(list(values), trained)
     own = fingerprints(table.ids, np.array(list(values.values())).T) if values else ()
-    if seen := len(set(own) & set(model.card.fingerprints)):
+    seen = len(set(own) & set(model.card.fingerprints))
+    if seen:
         notes.append(
             f"The model was trained on {seen} of these patients: their risks are no test of it."
         )
@@ -102,18 +139,27 @@ def _model_values(
     model: CrcModel, table: Patients, trained: dict[str, Usual]
 ) -> tuple[dict[str, Floats], list[str]]:
     """Return each feature on the scale that the model learned, and those whose scale is unsure."""
+    is_format_1 = model.card.format_version == 1
+    from_workbook = is_format_1 and percentages.is_workbook(model.card.table)
+    medians: dict[str, float] = {}
+    for risk in model.horizons.values():
+        medians.update(zip(risk.features, risk.scaling.median, strict=True))
     values, absent, unsure = {}, [], []
     for name in used_features(model.horizons):
         usual = trained[name]
-        if (found := table.values(name, usual)) is None:
+        found = table.values(name, usual)
+        if found is None:
             absent.append(name)
             continue
         if table.is_percentage(name) and name not in model.card.percentages:
-            found, is_sure = percentages.as_trained(found, usual.low, usual.high)
+            found, is_sure = percentages.as_trained(
+                found, usual.low, usual.high, medians[name], from_workbook=from_workbook
+            )
             if not is_sure:
                 unsure.append(name)
         # Models of format 1 learned a class's share among the cells that have any class.
-        if model.card.format_version == 1 and (classified := table.classified(name)) is not None:
+        classified = table.classified(name) if is_format_1 else None
+        if classified is not None:
             with np.errstate(invalid="ignore"):
                 found = found / classified
         values[name] = found

@@ -104,6 +104,13 @@ def test_an_outcome_filled_in_for_the_dead_alone_is_refused(tmp_path):
         ((0, 50), [-999, -1, -99, 9999, 999], True),
         ((-3, 3), [-99, -999.9, 99], True),
         ((1000, 50_000), [9999] * 4, True),
+        ((5, 60), [-1000, -9997, -666] * 4, True),
+        ((5, 60), [-2] * 6, True),
+        ((0, 60), [99] * 6, True),
+        ((-3.5, 3.5), [-9] * 6, True),
+        ((0, 40), [99], False),
+        ((0, 60), [-1, -2, -2, -2, -3, -5, -7, -9], False),
+        ((-12, 12), [-9] * 4, False),
         ((-3, 3), [-1], False),
         ((0, 100), [99, 99, 99], False),
         ((100, 50_000), [99, 999, 9999], False),
@@ -116,6 +123,77 @@ def test_codes_are_missing_and_measurements_are_not(tmp_path, real, odd, is_code
     expected = [np.nan] * len(odd) + values[len(odd) :] if is_code else values
     np.testing.assert_equal(found.x[:, -1], expected)
     assert any("Read as missing" in note for note in found.notes) == is_code
+
+
+@pytest.mark.parametrize(
+    ("header", "is_code"), [("delta buds", False), ("Marker", False), ("Bud count", True)]
+)
+def test_minus_one_is_real_where_it_continues_a_column_of_changes(tmp_path, header, is_code):
+    values = np.random.default_rng(0).poisson(2.5, 80) - 1.0
+    found = cohort(tmp_path, columns() | {header: values.tolist()})
+    assert values.min() == -1
+    np.testing.assert_equal(found.x[:, -1], np.where(is_code & (values < 0), np.nan, values))
+
+
+@pytest.mark.parametrize("header", ["Classification", "Category", "Marker", "CD8 call"])
+def test_cells_with_no_class_count_in_a_single_table(tmp_path, header):
+    table = {name: np.repeat(values, 10) for name, values in columns().items()}
+    table[header] = np.tile(["CD8", "CD8", "CD4", *[""] * 7], 80)
+    table["Sex"][:10] = ""
+    found = cohort(tmp_path, table, features=[header, "Sex"])
+    assert found.features[2:] == (f"{header}=cd4", f"{header}=cd8")
+    assert found.x[:, 2:] == pytest.approx(np.tile([0.1, 0.2], (80, 1)))
+    assert np.isnan(found.x[0, :2]).all()
+
+
+@pytest.mark.parametrize("share_dead", [0.95, 0.7])
+@pytest.mark.parametrize(
+    ("time", "event"),
+    [
+        ("months to recurrence or last follow-up", STATUS),
+        ("DFS months (last follow-up)", STATUS),
+        ("months to last follow-up", "Recurrence"),
+    ],
+)
+def test_a_time_to_recurrence_is_not_replaced_by_that_to_death(tmp_path, time, event, share_dead):
+    table = columns()
+    months, ends = np.array(table.pop(TIME)), np.array(table.pop(STATUS))
+    died = (ends != "Alive") & (np.random.default_rng(0).random(80) < share_dead)
+    table |= {time: months, event: ends, "months to death": np.where(died, months + 20, np.nan)}
+    found = cohort(tmp_path, table, time=time, event=event)
+    assert found.outcome.years == pytest.approx(months / 12)
+
+
+@pytest.mark.parametrize("time", ["months to death", "months to last follow-up"])
+def test_times_of_the_dead_and_the_living_are_joined_from_either(tmp_path, time):
+    table = columns()
+    months, died = np.array(table.pop(TIME)), np.array(table[STATUS]) != "Alive"
+    table["months to death"] = np.where(died, months, np.nan)
+    table["months to recurrence or last follow-up"] = months / 3
+    table["months to last follow-up"] = np.where(died, months / 2, months)
+    assert cohort(tmp_path, table, time=time).outcome.years == pytest.approx(months / 12)
+
+
+@pytest.mark.parametrize("extra", [{}, {"redcap_event_name": ["baseline"] * 100}])
+def test_a_hospital_number_ties_the_records_of_one_patient(tmp_path, extra):
+    table, who = columns(), np.r_[:80, :20]
+    del table["Patient"]
+    records = {"record_id": np.arange(100) + 1, "MRN": who + 70000, **extra}
+    records |= {name: np.array(values)[who] for name, values in table.items()}
+    assert cohort(tmp_path, records).ids == [str(70000 + number) for number in range(80)]
+    for blanked in (["withheld"] * 100, ["1", "2"] + [""] * 98):
+        found = survey(
+            PatientCohortConfig(table=config(tmp_path, records | {"MRN": blanked}).table)
+        )
+        assert found.roles["patient"] == "record_id"
+
+
+def test_a_count_of_t_cells_is_not_taken_for_pt(tmp_path):
+    table = columns() | {"Regulatory T": np.random.default_rng(0).integers(5, size=80)}
+    depth = table.pop("pT")
+    found = cohort(tmp_path, table)
+    assert (found.roles["pt"], found.features[-1]) == (None, "Regulatory T")
+    assert cohort(tmp_path, table | {"Primary T": depth}).roles["pt"] == "Primary T"
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -179,8 +257,28 @@ def test_stored_models_keep_their_reading_of_percentages_and_classes(tmp_path, n
     [(0.82, 95, 82), (0.005, 95, 0.5), (0.82, 0.95, 0.82), (0.005, 0.95, None)],
 )
 def test_a_percentage_takes_the_scale_of_an_older_model(share, trained_up_to, expected):
-    (value,), is_sure = percentages.as_trained(np.array([share]), 0, trained_up_to)
+    (value,), is_sure = percentages.as_trained(
+        np.array([share]), 0, trained_up_to, trained_up_to / 2
+    )
     assert (value if is_sure else None) == expected
+
+
+@pytest.mark.parametrize("from_workbook", [False, True])
+@pytest.mark.parametrize("learned", [1, 100])
+@pytest.mark.parametrize("largest", [0.04, 0.9, 3.5])
+def test_skewed_percentages_keep_the_scale_of_an_older_model(largest, learned, from_workbook):
+    shares = largest * np.linspace(0.01, 1, 50) ** 7
+    trained = learned * shares
+    found, is_sure = percentages.as_trained(
+        shares, trained.min(), trained.max(), np.median(trained), from_workbook=from_workbook
+    )
+    assert is_sure
+    assert found == pytest.approx(trained, abs=1e-9)
+
+
+def test_an_older_model_from_a_workbook_reads_one_small_percentage_as_a_share():
+    found = percentages.as_trained(np.array([0.004]), 0, 0.9, 0.008, from_workbook=True)
+    assert found == (0.004, True)
 
 
 @pytest.fixture(scope="module")

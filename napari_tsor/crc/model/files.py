@@ -1,4 +1,4 @@
-"""A saved model: a JSON card and plain arrays. Applying it needs NumPy alone."""
+"""Saving and loading a model, as a JSON card and plain arrays."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -14,9 +14,10 @@ from pydantic import Field
 from napari_tsor.crc.model.predictor import Predictor
 from napari_tsor.crc.model.risk_model import RiskModel
 from napari_tsor.crc.model.scaling import Scaling
-from napari_tsor.crc.results import Estimate, Status, StoredPart
+from napari_tsor.crc.results import Status, StoredPart
 from napari_tsor.crc.types import Floats
 from napari_tsor.errors import ModelError, TsorError
+from napari_tsor.stats import Estimate
 from napari_tsor.storage import atomic, read_versioned
 
 CARD_FILE = "crc-card.json"
@@ -25,6 +26,8 @@ _NUMBERS = ("centre", "spread", "intercept", "slope", "cutoff")
 
 
 class HorizonCard(StoredPart):
+    """What the card says about one horizon."""
+
     years: float
     status: Status
     verdict: list[str]
@@ -32,11 +35,13 @@ class HorizonCard(StoredPart):
     classifier: str | None = None
     settings: dict[str, Any] | None = None
     kind: Literal["linear", "radial", "bayes", "neighbours", "forest"] | None = None
-    """None where the horizon gives no risk."""
+    """The kind of predictor, or None where the horizon gives no risk."""
     features: tuple[str, ...] = ()
 
 
 class CrcCard(StoredPart):
+    """What a model was trained on, and how well it did."""
+
     format_version: Literal[1, 2] = 2
     """Format 1 lacks `percentages` and `missing_codes`, and left out cells with no class."""
     created: date
@@ -50,35 +55,42 @@ class CrcCard(StoredPart):
     warnings: list[str]
     horizons: dict[str, HorizonCard]
     fingerprints: tuple[str, ...] = ()
-    """Of the training patients. Each is a hash of an id and its values, and gives away neither."""
+    """A hash of each training patient's id and values, which gives away neither."""
     percentages: tuple[str, ...] = ()
     """The features that were written with a percent sign. The model learned 82% as 0.82."""
     missing_codes: dict[str, tuple[float, ...]] = Field(default_factory=dict)
-    """By feature, the numbers that meant "missing" in the training table."""
+    """The numbers that meant "missing" in the training table, by feature."""
     arrays_sha256: str = ""
 
     def caveats(self) -> list[str]:
-        """What has to stand beside each of this model's results."""
-        return self.warnings + ["Tested on stage II patients only."] * self.stage_ii_only
+        """Return the warnings that have to stand beside each of this model's results."""
+        if self.stage_ii_only:
+            return [*self.warnings, "Tested on stage II patients only."]
+        return list(self.warnings)
 
     def describe(self) -> list[str]:
+        """Return a few lines on the training table and each horizon's verdict."""
         verdicts = (" ".join(horizon.verdict[:2]) for horizon in self.horizons.values())
         return [f"Model from {self.table} ({self.patients} patients).", *verdicts]
 
 
 @dataclass(frozen=True)
 class CrcModel:
+    """A risk model for each horizon, with the card that describes them."""
+
     card: CrcCard
     horizons: dict[str, RiskModel]
-    """Only those with a signal, the earliest first."""
+    """The model of each horizon that has a signal, the earliest first."""
 
 
 def fingerprints(ids: Sequence[str], x: Floats) -> tuple[str, ...]:
+    """Return a hash of each patient's id and values, by which to recognise training patients."""
     texts = (f"{name.casefold()} {row.tolist()}" for name, row in zip(ids, x, strict=True))
     return tuple(hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
 
 
 def used_features(models: Mapping[str, RiskModel]) -> list[str]:
+    """Return the features that any of the models needs."""
     return list(dict.fromkeys(name for model in models.values() for name in model.features))
 
 
@@ -91,7 +103,8 @@ def save_model(model: CrcModel, folder: Path) -> None:
         own = {name: getattr(risk, name) for name in (*_NUMBERS, "reference", "seen")}
         parts = {"risk": own, "scaling": vars(risk.scaling), "predictor": risk.predictor.arrays}
         for part, named in parts.items():
-            arrays |= {f"{key}/{part}/{n}": np.ascontiguousarray(a) for n, a in named.items()}
+            for name, array in named.items():
+                arrays[f"{key}/{part}/{name}"] = np.ascontiguousarray(array)
     content = safetensors.numpy.save(arrays)
     card = model.card.model_copy(update={"arrays_sha256": hashlib.sha256(content).hexdigest()})
     with atomic(folder) as draft:
@@ -101,20 +114,27 @@ def save_model(model: CrcModel, folder: Path) -> None:
 
 
 def load_model(path: Path) -> CrcModel:
-    """From the model's folder, its card, or the results folder that holds it."""
-    places = (path, path / "model", *([path.parent] if path.is_file() else []))
+    """Load a model from its folder, its card, or the results folder that holds it."""
+    places = [path.parent] if path.is_file() else [path, path / "model"]
     folder = next((place for place in places if (place / CARD_FILE).is_file()), None)
     if folder is None:
         problem = f"it has no {CARD_FILE}" if path.exists() else "it does not exist"
         raise ModelError(f"{path} is not a risk model: {problem}.")
     card = read_versioned(folder / CARD_FILE, CrcCard, ModelError)
+    if "format_version" not in card.model_fields_set:
+        raise ModelError(
+            f"{folder / CARD_FILE} is damaged: it has no format version. Copy the model again."
+        )
     try:
         content = (folder / ARRAYS_FILE).read_bytes()
         if hashlib.sha256(content).hexdigest() != card.arrays_sha256:
             raise ValueError(ARRAYS_FILE)
         arrays = safetensors.numpy.load(content)
         by_year = sorted(card.horizons.items(), key=lambda item: item[1].years)
-        return CrcModel(card, {key: _risk_model(key, h, arrays) for key, h in by_year if h.kind})
+        models = {
+            key: _risk_model(key, horizon, arrays) for key, horizon in by_year if horizon.kind
+        }
+        return CrcModel(card, models)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"The model in {folder} is damaged. Copy it again.") from error
 

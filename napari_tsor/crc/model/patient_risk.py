@@ -1,4 +1,4 @@
-"""What the models say about each patient, and the table of it."""
+"""Each patient's risk, its drivers and its doubts, and the CSV file that lists them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ MOST_DRIVERS = 5
 
 @dataclass(frozen=True)
 class Driver:
+    """A feature that moved a patient's risk away from that of a typical value."""
+
     feature: str
     value: float
     typical: float
@@ -26,6 +28,8 @@ class Driver:
 
 @dataclass(frozen=True)
 class Risk:
+    """A patient's chance of the event by one horizon. Above `cutoff` the group is high."""
+
     risk: float
     group: Literal["low", "high"]
     cutoff: float
@@ -34,12 +38,15 @@ class Risk:
 
 @dataclass
 class PatientResult:
+    """One patient's risks, or the reason why they are doubtful or not given."""
+
     patient: str
     status: Literal["assessed", "review", "refused"] = "refused"
     reason: str = ""
     risks: dict[str, Risk] = field(default_factory=dict)
+    """The risk at each horizon that has one."""
     percentiles: dict[str, float] = field(default_factory=dict)
-    """Among the training cohort's scores. Both are by horizon."""
+    """The patient's place among the training cohort's scores, by horizon."""
     image: Path | None = None
     facts: dict[str, str | float] = field(default_factory=dict)
     """What the table says of the patient, for the columns of the list."""
@@ -88,14 +95,14 @@ def assess(
         elif not patient.risks:
             patient.reason = f"Most of the model's features are missing: {quoted(lacking, 5)}."
         else:
-            doubts: dict[str, Collection[str]] = {
-                "Far outside the training range": outlying or tiny
-            }
-            if not (outlying or tiny):
-                doubts |= doubted or {}
+            doubts: dict[str, Collection[str]] = {}
+            if outlying or tiny:
+                doubts["Far outside the training range"] = outlying or tiny
+            elif doubted:
+                doubts.update(doubted)
             doubts["Missing"] = lacking
             patient.reason = " ".join(
-                f"{d}: {quoted(names, 5)}." for d, names in doubts.items() if names
+                f"{doubt}: {quoted(names, 5)}." for doubt, names in doubts.items() if names
             )
             patient.status = "review" if patient.reason else "assessed"
 
@@ -103,6 +110,7 @@ def assess(
 def write_predictions(
     path: Path, patients: Sequence[PatientResult], horizons: Sequence[str], simulated: bool
 ) -> None:
+    """Write a CSV file with a row for each patient, and columns for each horizon."""
     facts = list(dict.fromkeys(name for patient in patients for name in patient.facts))
     kinds = ("risk", "group", "percentile", "drivers")
     columns = [
@@ -110,8 +118,10 @@ def write_predictions(
         "status",
         "reason",
         *facts,
-        *(f"{k}_{h}y" for h in horizons for k in kinds),
+        *(f"{kind}_{horizon}y" for horizon in horizons for kind in kinds),
     ]
+    if simulated:
+        columns.append("model")
     rows = []
     for patient in patients:
         row: dict[str, object] = {**vars(patient), **patient.facts, "model": "simulated"}
@@ -121,4 +131,4 @@ def write_predictions(
             values = {"risk": round(risk.risk, 4), "group": risk.group, "drivers": drivers}
             row |= {f"{kind}_{key}y": value for kind, value in values.items()}
         rows.append(row)
-    write_csv(path, columns + ["model"] * simulated, rows)
+    write_csv(path, columns, rows)

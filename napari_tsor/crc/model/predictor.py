@@ -14,16 +14,19 @@ _ROWS_AT_ONCE = 2000
 
 @dataclass(frozen=True)
 class Predictor:
+    """A rule that scores patients, and the arrays that it needs."""
+
     kind: str
     arrays: Arrays
 
     @classmethod
     def linear(cls, weights: Floats) -> Self:
+        """Return a predictor whose score is a weighted sum of the features."""
         return cls("linear", {"weights": weights})
 
     @classmethod
     def of(cls, fitted: Any, x: Floats, y: Any) -> Self:
-        """From a scikit-learn classifier that was fitted on `x` and `y`."""
+        """Take the arrays from a scikit-learn classifier that was fitted on `x` and `y`."""
         if hasattr(fitted, "coef_"):
             return cls.linear(fitted.coef_[0])
         if hasattr(fitted, "support_vectors_"):
@@ -44,12 +47,13 @@ class Predictor:
         return cls("forest", {"roots": roots, "shares": values[:, 1] / values.sum(axis=1), **nodes})
 
     def scores(self, x: Floats) -> Floats:
-        """Higher is worse. They order patients as the classifier's own scores do."""
+        """Return scores that order patients as the classifier's own do. Higher is worse."""
         parts = np.split(x, range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
         return np.concatenate([_RULES[self.kind](part, **self.arrays) for part in parts])
 
 
 def _powers(x: Floats, points: Floats, p: int) -> Floats:
+    """Return the Minkowski distance from each patient to each point, to the power `p`."""
     total = np.zeros((len(x), len(points)))
     for mine, theirs in zip(x.T, points.T, strict=True):
         total += np.abs(mine[:, None] - theirs) ** p
@@ -84,7 +88,8 @@ def _forest(x: Floats, roots: Any, shares: Floats, **nodes: Any) -> Floats:
     x = x.astype(np.float32)  # as scikit-learn compares them
     at = np.tile(roots, (len(x), 1))
     for _ in shares:  # no branch is longer than the forest has nodes
-        if not (branching := nodes["children_left"][at] >= 0).any():
+        branching = nodes["children_left"][at] >= 0
+        if not branching.any():
             break
         values = np.take_along_axis(x, np.maximum(nodes["feature"][at], 0), axis=1)
         left = values <= nodes["threshold"][at]

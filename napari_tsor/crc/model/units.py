@@ -1,4 +1,4 @@
-"""Values that a model's training range rules out by their size, as those in another unit are."""
+"""Finding new values that seem to be in another unit than the training values."""
 
 import numpy as np
 
@@ -41,7 +41,8 @@ def shifted_columns(model: RiskModel, x: Floats) -> Mask:
             shifted[column] = True
         elif len(known) >= _FEW:
             sides = (values < median, values > median)
-            mostly_outside = max(np.sum(outside[:, column] & s) for s in sides) > len(known) / 2
+            most_outside = max(np.sum(outside[:, column] & side) for side in sides)
+            mostly_outside = most_outside > len(known) / 2
             limit = sizes[column] / (5 if len(filled) >= _MANY else 20)
             shrunk = len(filled) >= _FEW and np.quantile(filled, 0.75) < limit
             vanished = len(known) >= _MANY and median > 0 and not len(filled)

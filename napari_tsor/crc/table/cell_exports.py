@@ -1,4 +1,4 @@
-"""Per-cell and per-field exports of QuPath, HALO and inForm, summarised for each patient."""
+"""Summarising per-cell and per-field exports of QuPath, HALO and inForm for each patient."""
 
 import re
 from collections import defaultdict
@@ -37,9 +37,10 @@ class Tally:
         self._low, self._high = np.inf, -np.inf
 
     def add(self, owner: Ints, values: Floats) -> None:
+        """Add some rows' values. `owner` is each row's patient, or -1 for none."""
         plain, patients = np.isfinite(values), len(self._total)
         for code in missing_codes.candidates(values):
-            self._candidates[code] += np.bincount(owner[values == code] + 1, None, patients + 1)[1:]
+            self._candidates[code] += _sums(owner[values == code], None, patients)
             plain &= values != code
         if not plain.all():
             owner, values = owner[plain], values[plain]
@@ -48,14 +49,16 @@ class Tally:
         self._low, self._high = values.min(initial=self._low), values.max(initial=self._high)
 
     def codes(self, trained: Usual | None = None) -> list[float]:
+        """Return the numbers that mean "missing" in this measurement."""
         usual = Usual(self._low, self._high, int(self._count.sum()))
         if trained:  # single cells range more widely than the means that a model has seen
             low, high = min(usual.low, trained.low), max(usual.high, trained.high)
             usual = Usual(low, high, usual.count + trained.count, codes=trained.codes)
-        counts = {code: int(count.sum()) for code, count in self._candidates.items()}
-        return missing_codes.codes_among({c: n for c, n in counts.items() if n}, usual)
+        counts = {code: int(own.sum()) for code, own in self._candidates.items() if own.any()}
+        return missing_codes.codes_among(counts, usual)
 
     def means(self, trained: Usual | None = None) -> Floats:
+        """Return each patient's mean, without the codes."""
         codes = self.codes(trained)
         real = {value: count for value, count in self._candidates.items() if value not in codes}
         total = self._total + sum(value * count for value, count in real.items())
@@ -65,10 +68,12 @@ class Tally:
 
 @dataclass
 class ExportSummary:
+    """The measurements of all exports, by patient."""
+
     means: dict[str, Floats] = field(default_factory=dict)
-    """By patient. The share of all rows that are of one class goes by the name `column=class`."""
+    """Each measurement's mean by patient, and each class's share under the name `column=class`."""
     tallies: dict[str, Tally] = field(default_factory=dict)
-    """What the means of the measurements were made from."""
+    """The sums that each measurement's means were made from."""
     classified: dict[str, Floats] = field(default_factory=dict)
     """For each column of classes, the share of a patient's rows that have any class."""
     percentages: set[str] = field(default_factory=set)
@@ -79,6 +84,7 @@ class ExportSummary:
 def summarise(
     paths: Sequence[Path], key: str | None, patients: Sequence[str], table: Path, listener: Listener
 ) -> ExportSummary:
+    """Average the exports in these files and folders over each patient's rows."""
     files = _files(paths, table)
     owners = _RowOwners(patients)
     summary = ExportSummary()
@@ -97,11 +103,10 @@ def summarise(
             for name, (levels, codes) in labels.items():
                 class_rows[name] += _sums(owner, None, len(rows))
                 for code, level in enumerate(levels):
-                    if not cell_values.is_missing(level):
-                        counts = classes[name].setdefault(
-                            cell_values.key(level), np.zeros(len(rows))
-                        )
-                        counts += _sums(owner, codes == code, len(rows))
+                    if cell_values.is_missing(level):
+                        continue
+                    counts = classes[name].setdefault(cell_values.key(level), np.zeros(len(rows)))
+                    counts += _sums(owner, codes == code, len(rows))
     if not rows.any():
         raise TableError(
             f"No measurement belongs to a patient of {table.name}. The exports name "
@@ -128,6 +133,7 @@ def summarise(
 
 
 def _sums(owner: Ints, weights: Any, patients: int) -> Any:
+    """Return the sum of `weights` for each patient, or with None the number of rows."""
     return np.bincount(owner + 1, weights, patients + 1)[1:]
 
 
@@ -143,7 +149,10 @@ def _files(paths: Sequence[Path], table: Path) -> list[Path]:
         per_cell = [file for file in inside if "cell_seg_data." in file.name]
         if path.is_dir() and not inside:
             raise TableError(f"The folder {path} holds no tables.")
-        files += per_cell or inside or [path]
+        if path.is_dir():
+            files += per_cell or inside
+        else:
+            files.append(path)
     return [file for file in dict.fromkeys(map(Path.resolve, files)) if file != table.resolve()]
 
 
@@ -158,7 +167,8 @@ class _RowOwners:
         for text in (name, re.split(r"[/\\]", name)[-1]):
             ends = [gap.start() for gap in re.finditer(r"[\W_]|$", text)]
             for end in reversed(ends):
-                if (place := self._places.get(cell_values.key(text[:end]))) is not None:
+                place = self._places.get(cell_values.key(text[:end]))
+                if place is not None:
                     return place
         return -1
 
@@ -171,7 +181,7 @@ class _RowOwners:
 def _parts(
     file: Path, key: str | None, owners: _RowOwners, strays: list[str], percentages: set[str]
 ) -> Iterator[tuple[Ints, dict[str, Floats], dict[str, tuple[list[str], Ints]], float]]:
-    """Each row's patient, its numbers and its classes, a part of the file at a time."""
+    """Yield each row's patient, numbers and classes, and the share read, a part at a time."""
     import pandas as pd
 
     top, is_whole = read_top(file)
@@ -215,7 +225,7 @@ def _parts(
 
 
 def _find_key(sheet: Sheet, owners: _RowOwners) -> str | None:
-    """None where only the file's name can say whose rows these are."""
+    """Return the column that says whose rows these are, or None if only the file's name can."""
     named = [name for pattern in _KEYS for name in sheet.columns if re.search(pattern, words(name))]
     # A bare "ID" that differs on every row may well number the cells.
     named = [name for name in named if words(name) != "id" or sheet.is_text(name)]

@@ -1,4 +1,4 @@
-"""What a cell says: a number as people type it, a code, or nothing."""
+"""Reading a spreadsheet's cells as numbers, however people type them."""
 
 import re
 import unicodedata
@@ -31,15 +31,16 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’])\d{3}(\1\d{3})*((?!\1)[.,]\d
 
 
 class AmbiguousNumberError(ValueError):
-    """Such as 1,234 where nothing shows whether the comma is a decimal mark."""
+    """A number such as 1,234, where nothing shows whether the comma is a decimal mark."""
 
 
 def is_missing(cell: str) -> bool:
+    """Return whether a cell is empty, or says something like "NA" or "unknown"."""
     return _MISSING.fullmatch(cell) is not None
 
 
 def key(cell: str) -> str:
-    """Equal for cells that mean the same: "Dead" and "dead", or "1", "01" and "1.0"."""
+    """Return a text that is equal for cells that mean the same: "Dead" and "dead", "1" and "01"."""
     text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
     if not text.isprintable():  # large exports are read with their invisible characters
         text = "".join(filter(str.isprintable, text))
@@ -48,7 +49,7 @@ def key(cell: str) -> str:
 
 
 def decimal_mark(cells: Sequence[str]) -> str | None:
-    """The point or the comma, if the cells show one of them beyond doubt."""
+    """Return the point or the comma, if the cells show one of them beyond doubt."""
     text = "\n".join(cells)
     shown = [mark for mark, pattern in _SHOWS_MARK.items() if pattern.search(text)]
     return shown[0] if len(shown) == 1 else None
@@ -77,7 +78,7 @@ def numbers(cells: Sequence[str], mark: str | None) -> tuple[Floats, Ints]:
 
 def has_percentages(cells: Sequence[str]) -> bool:
     text = "".join(cells)
-    return any(sign in text for sign in _PERCENT) and any(c.endswith(_PERCENT) for c in cells)
+    return any(sign in text for sign in _PERCENT) and any(cell.endswith(_PERCENT) for cell in cells)
 
 
 def _shares(values: Floats, has_sign: Mask) -> tuple[Floats, list[int]]:

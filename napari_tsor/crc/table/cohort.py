@@ -1,4 +1,4 @@
-"""The patients, features and outcomes that a run works on, and who was left out."""
+"""Building the cohort: the patients, features and outcomes of a run, and who was left out."""
 
 import re
 from collections import Counter
@@ -26,14 +26,17 @@ MOST_PATIENTS = MOST_FEATURES = 5000
 
 @dataclass(frozen=True)
 class PatientCohort:
+    """The patients of a run, with their features and outcomes."""
+
     ids: list[str]
     features: tuple[str, ...]
     x: Floats
+    """The values by patient and feature, with NaN where one is missing."""
     outcome: Outcome
     clinical: dict[str, Floats]
-    """By role, as ranks."""
+    """The ranks of stage, pT and differentiation, by role."""
     adjustments: dict[str, Floats]
-    """By column: one or more terms for each patient."""
+    """The terms that the hazard ratio is adjusted for, by column. Each has a row per patient."""
     images: list[Path | None]
     roles: Roles
     not_features: dict[str, str]
@@ -41,7 +44,9 @@ class PatientCohort:
     percentages: set[str]
     """The features that were written with a percent sign."""
     missing_codes: dict[str, tuple[float, ...]]
+    """The numbers that were read as missing, by feature."""
     left_out: list[tuple[str, str]]
+    """Each patient or row that was left out, with the reason."""
     notes: list[str]
     warnings: list[str]
 
@@ -50,12 +55,14 @@ class PatientCohort:
         return all(patient.startswith("SIMULATED-") for patient in self.ids)
 
     def values(self, rows: Mask, names: Sequence[str]) -> Floats:
+        """Return the values of the named features for some patients."""
         places = {name: place for place, name in enumerate(self.features)}
         return self.x[rows][:, [places[name] for name in names]]
 
     def counts(self) -> list[str]:
+        """Return lines that count the patients, and say who was left out and why."""
         status = Counter(self.outcome.status.tolist())
-        competing = f", {status[COMPETING]} with a competing event" * bool(status[COMPETING])
+        competing = f", {status[COMPETING]} with a competing event" if status[COMPETING] else ""
         lines = [
             f"{len(self.ids)} patients: {self.outcome.event.sum()} with the event, "
             f"{status[CENSORED]} censored{competing}. Features: {len(self.features)}."
@@ -67,11 +74,13 @@ class PatientCohort:
 
 
 def load_cohort(config: PatientCohortConfig, listener: Listener = ignore) -> PatientCohort:
+    """Read the config's tables and build their cohort."""
     sheet, roles = open_sheet(config, listener)
     return build_cohort(group_patients(config, sheet, roles, listener), roles, config)
 
 
 def build_cohort(patients: Patients, roles: Roles, config: PatientCohortConfig) -> PatientCohort:
+    """Choose the features, and leave out the patients who cannot be used."""
     if len(patients.ids) > MOST_PATIENTS:
         raise TableError(
             f"The table has {len(patients.ids):,} patients; the limit is {MOST_PATIENTS:,}. "
@@ -80,9 +89,8 @@ def build_cohort(patients: Patients, roles: Roles, config: PatientCohortConfig) 
     outcome, reasons, time_notes = read_follow_up(patients, roles, config)
     if patients.measured.means:
         unmeasured = np.isnan(np.fmax.reduce(list(patients.measured.means.values())))
-        reasons = [
-            r or "has no measurements" * int(u) for r, u in zip(reasons, unmeasured, strict=True)
-        ]
+        for place in np.flatnonzero(unmeasured):
+            reasons[place] = reasons[place] or "has no measurements"
     kept = _kept(reasons)
     excluded = feature_screen.screen(patients, roles, kept, outcome[kept])
     columns = feature_screen.choose(patients, excluded, config.features)
@@ -100,6 +108,7 @@ def build_cohort(patients: Patients, roles: Roles, config: PatientCohortConfig) 
             f"You added {quoted(leaking)}, which {feature_screen.LEAKS}. "
             "If so, no result here holds."
         )
+    left_out = [(who, why) for who, why in zip(patients.ids, reasons, strict=True) if why]
     images = patients.images(roles["image"], config.table)
     return PatientCohort(
         ids=[patients.ids[place] for place in np.flatnonzero(kept)],
@@ -113,8 +122,7 @@ def build_cohort(patients: Patients, roles: Roles, config: PatientCohortConfig) 
         not_features={name: reason for name, reason in excluded.items() if reason},
         percentages=set(filter(patients.is_percentage, features)),
         missing_codes={name: tuple(codes) for name in features if (codes := patients.codes(name))},
-        left_out=patients.skipped
-        + [pair for pair in zip(patients.ids, reasons, strict=True) if pair[1]],
+        left_out=patients.skipped + left_out,
         notes=time_notes + patients.notes(features) + notes,
         warnings=warnings,
     )
@@ -128,16 +136,20 @@ def _kept(reasons: list[str]) -> Mask:
 
 
 def _terms(patients: Patients, column: str) -> list[str]:
+    """Return the features that a column gives: itself, or one for each word in it."""
     return patients.levels(column) if patients.is_text(column) else [column]
 
 
 def _leave_out_unusable(x: Floats, reasons: list[str]) -> None:
     seen = set()
     for place, row in enumerate(x):
-        if not reasons[place] and np.isnan(row).mean() > 0.5:
+        if reasons[place]:
+            continue
+        if np.isnan(row).mean() > 0.5:
             reasons[place] = "lacks most of the features"
-        elif not reasons[place] and np.sum(row % 1 > 0) >= 5:  # too fine to agree by chance
-            reasons[place] = "is a copy of another patient" * (row.tobytes() in seen)
+        elif np.sum(row % 1 > 0) >= 5:  # too fine to agree by chance
+            if row.tobytes() in seen:
+                reasons[place] = "is a copy of another patient"
             seen.add(row.tobytes())
 
 
@@ -171,6 +183,7 @@ def _refuse_hidden_repeats(
 
 
 def _clinical(patients: Patients, roles: Roles, kept: Mask) -> tuple[dict[str, Floats], list[str]]:
+    """Return each patient's worst rank of each clinical factor, and notes."""
     clinical, notes = {}, []
     for role, factor in FACTORS.items():
         if column := roles[role]:
@@ -184,8 +197,10 @@ def _clinical(patients: Patients, roles: Roles, kept: Mask) -> tuple[dict[str, F
             worst = [np.fmax.reduce([np.nan, *map(ranks.__getitem__, texts)]) for texts in entries]
             clinical[role] = np.array(worst)[kept]
     if "stage" in clinical:
-        spread = np.array([any(map(is_metastatic, m)) for m in patients.texts(roles["metastasis"])])
-        if (restaged := spread[kept] & (clinical["stage"] != 4)).any():
+        m_stages = patients.texts(roles["metastasis"])
+        has_spread = np.array([any(map(is_metastatic, texts)) for texts in m_stages])
+        restaged = has_spread[kept] & (clinical["stage"] != 4)
+        if restaged.any():
             clinical["stage"][restaged] = 4
             notes.append(f'Counted as stage IV for "{roles["metastasis"]}": {restaged.sum()} more.')
     return clinical, notes
@@ -198,6 +213,7 @@ def _adjustments(
     clinical: dict[str, Floats],
     kept: Mask,
 ) -> dict[str, Floats]:
+    """Return the terms that the hazard ratio is adjusted for, by column."""
     ranked = {str(roles[role]): ranks[:, None] for role, ranks in clinical.items()}
     if config.adjust is None:
         return ranked

@@ -1,4 +1,4 @@
-"""Which columns may be features, and why the others stay out unless the user names them."""
+"""Deciding which columns are features, and why the others stay out unless the user names them."""
 
 import re
 from collections.abc import Sequence
@@ -37,16 +37,18 @@ _BY_HEADER = {
 
 
 def screen(patients: Patients, roles: Roles, kept: Mask, outcome: Outcome | None) -> dict[str, str]:
-    """For every column, why it stays out. A feature has no reason."""
+    """Return the reason why each column stays out. A feature has an empty reason."""
     taken = {name: ESSENTIAL.get(role, _CLINICAL) for role, name in reversed(roles.items())}
     reasons = {}
     for name in patients.columns:
         header = words(name.partition("=")[0])
-        by_header = (reason for reason, pattern in _BY_HEADER.items() if re.search(pattern, header))
+        by_header = [reason for reason, pattern in _BY_HEADER.items() if re.search(pattern, header)]
         if name in taken and (name != roles["image"] or name == roles["patient"]):
             reasons[name] = taken[name]
-        elif reason := next(by_header, TEXT * patients.is_text(name)):
-            reasons[name] = reason
+        elif by_header:
+            reasons[name] = by_header[0]
+        elif patients.is_text(name):
+            reasons[name] = TEXT
         elif re.sub(r" \(\d+\)$", "", name).casefold() in patients.sheet.repeated:
             reasons[name] = "shares its name with another column"
         else:
@@ -57,7 +59,7 @@ def screen(patients: Patients, roles: Roles, kept: Mask, outcome: Outcome | None
 
 
 def choose(patients: Patients, reasons: dict[str, str], wanted: Sequence[str]) -> list[str]:
-    """The columns that the user's names and patterns pick, in the table's order."""
+    """Return the columns that the user's names and patterns pick, in the table's order."""
     chosen = set()
     for pattern in wanted or ["*"]:
         if name := match(pattern, reasons):
@@ -70,9 +72,10 @@ def choose(patients: Patients, reasons: dict[str, str], wanted: Sequence[str]) -
             raise TableError(f"The table has {no_such_column(pattern, 'features', reasons)}")
         if all(reasons[name] for name in matching):
             why = "; ".join(f"{quoted([name])} {reasons[name]}" for name in matching[:8])
+            column = f"column matching {quoted([pattern])}" if wanted else "column"
             raise TableError(
-                f"No column{f' matching {quoted([pattern])}' * bool(wanted)} is a feature by "
-                f"default: {why}. Add the measurements, or pick features by their full names."
+                f"No {column} is a feature by default: {why}. "
+                "Add the measurements, or pick features by their full names."
             )
         chosen |= {name for name in matching if not reasons[name]}
     return [name for name in reasons if name in chosen]
@@ -87,6 +90,7 @@ def _matching(pattern: str, names: list[str]) -> list[str]:
 
 
 def _by_values(values: Floats, outcome: Outcome | None) -> str:
+    """Return the reason why a column's values make it no feature, or an empty text."""
     known = np.isfinite(values)
     distinct = np.unique(values[known])
     if outcome is not None and _gives_away(values, known, outcome):
@@ -99,9 +103,8 @@ def _by_values(values: Floats, outcome: Outcome | None) -> str:
         if len(distinct) <= 4 and len(values) > 10:
             return "is a code, not a measurement"
         in_order = (np.diff(values[known]) > 0).all()
-        if len(distinct) == known.sum() > 10 and (
-            in_order or np.ptp(distinct) < 1.2 * len(distinct)
-        ):
+        has_few_gaps = np.ptp(distinct) < 1.2 * len(distinct)
+        if len(distinct) == known.sum() > 10 and (in_order or has_few_gaps):
             return _IDENTIFIER
     return ""
 
@@ -119,10 +122,10 @@ def _gives_away(values: Floats, known: Mask, outcome: Outcome) -> bool:
     for group in (known, known & event, known & (outcome.status == CENSORED)):
         if group.sum() >= 15 and _rank_correlation(values[group], outcome.years[group]) > 0.95:
             return True
-    lowest, highest = (
-        [extreme(values[known & side], initial=start) for side in (event, ~event)]
-        for extreme, start in ((np.min, np.inf), (np.max, -np.inf))
-    )
+    # The two outcomes' values do not overlap at all.
+    sides = values[known & event], values[known & ~event]
+    lowest = [side.min(initial=np.inf) for side in sides]
+    highest = [side.max(initial=-np.inf) for side in sides]
     return bool(known.sum() >= 30 and max(lowest) > min(highest))
 
 

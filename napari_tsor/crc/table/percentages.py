@@ -27,10 +27,10 @@ def with_percent_signs(table: Table, path: Path) -> Table:
         if not (has_styles and _PERCENT_STYLE.search(archive.read("xl/styles.xml"))):
             return table
     shown = _percent_cells(path, table.source)
-    rows = (
-        Row(row.number, tuple(shown.get((row.number, n), c) for n, c in enumerate(row.cells, 1)))
-        for row in table.rows
-    )
+    rows = []
+    for row in table.rows:
+        cells = (shown.get((row.number, column), cell) for column, cell in enumerate(row.cells, 1))
+        rows.append(Row(row.number, tuple(cells)))
     return replace(table, rows=tuple(rows))
 
 
@@ -60,28 +60,44 @@ def _percent_cells(path: Path, source: str) -> dict[tuple[int, int], str]:
 
 
 def hides_signs(path: Path) -> bool:
-    """Whether this is a kind of workbook in which 82% cannot be told from a plain 0.82."""
+    """Return whether this is a kind of workbook in which 82% cannot be told from 0.82."""
     return path.suffix.lower() in (".xls", ".ods")
 
 
+def is_workbook(name: str) -> bool:
+    """Return whether a file's name is that of a spreadsheet, which stores 82% as 0.82."""
+    return name.lower().removesuffix(".gz").endswith((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"))
+
+
 def may_be_shares(values: Floats, trained_up_to: float) -> bool:
-    """Whether the values could be shares of one, for a model that learned them as percentages."""
+    """Return whether the values could be shares of one, for a model that learned 82% as 82."""
     return bool(2 < trained_up_to <= 100 and 0 < np.fmax.reduce(values) <= 1)
 
 
-def as_trained(shares: Floats, low: float, high: float) -> tuple[Floats, bool]:
-    """Return 82% as 0.82 or as 82, whichever suits the training range, and whether that is sure.
+def as_trained(
+    shares: Floats, low: float, high: float, median: float, *, from_workbook: bool = False
+) -> tuple[Floats, bool]:
+    """Return 82% as 0.82 or as 82, whichever suits the training values, and whether that is sure.
 
     This is for a model that does not say that it learned the feature from percentages.
+    `from_workbook` means that it would have read a percentage as a share without saying so.
     """
     points = np.round(100 * shares, 12)
-    telling = np.abs(points[np.isfinite(points) & (points != 0)])
+    sizes = np.abs(points[np.isfinite(points) & (points != 0)])
     largest = max(abs(low), abs(high))
-    if not len(telling):
+    if not len(sizes) or (from_workbook and largest <= 1):
         return shares, True
-    if largest > 2:
+    if largest > 2 and not from_workbook and sizes.max() <= 100:
         return points, True
-    if np.median(telling) > 2 * largest:
+    if largest <= 2 and np.median(sizes) > 2 * largest:
         return shares, True
     # 0.5% suits a model of shares up to 1, and also a model of percentages up to 1%.
-    return points, len(telling) >= _FEWEST_TO_TELL and np.median(telling) > largest / 20
+    # The middle value tells them apart, or the largest where most values are near zero.
+    new_median = np.nanmedian(points)
+    if low >= 0 and median > 0 and new_median > 0:
+        ratio = new_median / median
+    else:
+        ratio = sizes.max() / largest
+    has_evidence = len(sizes) >= _FEWEST_TO_TELL or largest > 2
+    is_sure = has_evidence and not 5 < ratio < 20
+    return (shares if ratio > 10 else points), bool(is_sure)

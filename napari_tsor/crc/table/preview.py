@@ -1,4 +1,4 @@
-"""What the column mapper shows: a preview, proposals, and the counts that follow from them."""
+"""The panel's preview of a table: its first rows, the proposed columns, and the counts."""
 
 from dataclasses import dataclass, field
 
@@ -19,14 +19,16 @@ PREVIEW_ROWS = 30
 
 @dataclass
 class Survey:
+    """What a table holds under the user's choices so far."""
+
     source: str
     preview: dict[str, tuple[str, ...]]
     roles: Roles
     time_unit: str | None
     values: dict[str, int] = field(default_factory=dict)
-    """Of the event column, each with its number of patients."""
+    """The values of the event column, each with its number of patients."""
     reasons: dict[str, str] = field(default_factory=dict)
-    """For every column, why it is not a feature by default."""
+    """Why each column is not a feature by default. It is empty for a feature."""
     counts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     problem: str = ""
@@ -34,6 +36,7 @@ class Survey:
 
 
 def survey(config: PatientCohortConfig, listener: Listener = ignore) -> Survey:
+    """Preview a table. A choice that is wrong or still lacking is told in `problem`."""
     sheet, roles = open_sheet(config, listener)
     unit = config.time_unit or unit_in(roles["time"] or "")
     preview = {name: cells[:PREVIEW_ROWS] for name, cells in sheet.columns.items()}
@@ -42,7 +45,8 @@ def survey(config: PatientCohortConfig, listener: Listener = ignore) -> Survey:
         patients = group_patients(config, sheet, roles, listener)
         try:
             if event := roles["event"]:
-                if len(values := event_values(patients, event)) > MOST_EVENT_VALUES:
+                values = event_values(patients, event)
+                if len(values) > MOST_EVENT_VALUES:
                     raise TableError(f'"{event}" has too many different values to be the event.')
                 found.values = dict(sorted(values.items()))
             cohort = build_cohort(patients, roles, config.model_copy(update={"time_unit": unit}))
@@ -55,6 +59,10 @@ def survey(config: PatientCohortConfig, listener: Listener = ignore) -> Survey:
         found.problem = str(error)
         return found
     found.reasons = dict.fromkeys(patients.columns, "") | cohort.not_features
-    found.counts = cohort.counts() + [horizon_counts(cohort.outcome, h) for h in config.horizons]
-    found.warnings = [SIMULATED] * cohort.is_simulated + cohort.warnings
+    found.counts = cohort.counts() + [
+        horizon_counts(cohort.outcome, years) for years in config.horizons
+    ]
+    if cohort.is_simulated:
+        found.warnings.append(SIMULATED)
+    found.warnings += cohort.warnings
     return found

@@ -1,4 +1,4 @@
-"""Opening a job's tables. What was read last is kept, since the column mapper asks again."""
+"""Opening a job's tables. The last one read is kept, since the panel asks for it again."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +17,7 @@ _summaries: dict[object, ExportSummary] = {}
 
 
 def open_sheet(config: TablesConfig, listener: Listener) -> tuple[Sheet, Roles]:
+    """Read the table, and return it with the column for each role."""
     listener(Progress("Reading the table"))
     sheet = _sheet(config.table, _stamp(config.table))
     return sheet, assign(sheet, config)
@@ -25,6 +26,7 @@ def open_sheet(config: TablesConfig, listener: Listener) -> tuple[Sheet, Roles]:
 def group_patients(
     config: TablesConfig, sheet: Sheet, roles: Roles, listener: Listener
 ) -> Patients:
+    """Group the table's rows by patient, and join any cell exports to them."""
     patients = Patients(sheet, roles["patient"])
     if config.measurements:
         if not roles["patient"]:
@@ -44,5 +46,6 @@ def _sheet(path: Path, stamp: object) -> Sheet:
 
 
 def _stamp(path: Path) -> object:
+    """Return a value that changes whenever the file, or a file in the folder, does."""
     files = [file for file in (path, *path.glob("*")) if file.exists()]
     return tuple((file.absolute(), file.stat().st_size, file.stat().st_mtime_ns) for file in files)

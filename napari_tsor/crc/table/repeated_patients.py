@@ -20,6 +20,7 @@ _ODDS = np.array([[15.0], [200.0]])
 _FEWEST_ROWS = 20
 _STRONGEST = (3, 8)
 _RING = (20, 50)
+_CLOSEST = 3
 
 
 def find_repeats(
@@ -38,12 +39,15 @@ def find_repeats(
     counted = (outcome.status != CENSORED)[order] if events_only else np.ones(len(order), bool)
     keys: list[Floats | Ints] = [outcome.years, outcome.status]
     # Counted from each specimen's date, one patient's times may differ by a little.
-    groupings = [_groups(keys)[order], _groups([np.ceil(outcome.years), outcome.status])[order]]
+    groupings = [
+        number_groups(keys)[order],
+        number_groups([np.ceil(outcome.years), outcome.status])[order],
+    ]
     if traits:
-        groupings.append(_groups([*keys, *traits])[order])
+        groupings.append(number_groups([*keys, *traits])[order])
     pair = _all_multiples(groupings[0], counted)
     for x in views:
-        ranks = _ranks(x[order])
+        ranks = centred_ranks(x[order])
         pair = pair or _alike_and_tied(ranks, groupings, counted)
         pair = pair or _alike_in_some_features(ranks, groupings, counted)
         pair = pair or _alike_in_runs(ranks, groupings[0], counted, np.argsort(order))
@@ -54,11 +58,28 @@ def find_repeats(
     return first, second
 
 
-def _groups(keys: Sequence[Floats | Ints]) -> Ints:
+def may_have_repeats(ranks: Floats, groups: Ints) -> bool:
+    """Return whether a row's nearest neighbours are in its group somewhat too often.
+
+    This asks for far less evidence than `find_repeats`, since a false alarm refuses nothing.
+    """
+    reach = len(groups) // 5
+    if reach <= _CLOSEST:
+        return False
+    around = np.argpartition(_distances(ranks), (_CLOSEST, reach), axis=1)[:, :reach]
+    tied = groups[around] == groups[:, None]
+    chance = np.maximum(tied[:, _CLOSEST:].mean(axis=1), _share_tied(groups))
+    excess = tied[:, :_CLOSEST].sum() - _CLOSEST * chance.sum()
+    # Two rows are often each other's neighbours, which doubles the variance.
+    return bool(excess > np.sqrt(2 * _CLOSEST * np.sum(chance * (1 - chance))))
+
+
+def number_groups(keys: Sequence[Floats | Ints | Mask]) -> Ints:
+    """Return a number for each row, which is the same for rows that agree on every key."""
     return np.unique(np.array(keys, dtype=float).T, axis=0, return_inverse=True)[1].ravel()
 
 
-def _ranks(x: Floats) -> Floats:
+def centred_ranks(x: Floats) -> Floats:
     """Return each column as centred ranks, with a missing value in the middle."""
     ranks = np.zeros(x.shape, np.float32)
     for column, values in enumerate(x.T):
@@ -68,6 +89,14 @@ def _ranks(x: Floats) -> Floats:
     return cast(Floats, ranks)  # single precision halves the table of distances
 
 
+def _distances(ranks: Floats) -> Floats:
+    """Return the squared distance between every two rows, and infinity from a row to itself."""
+    lengths = np.sum(ranks**2, axis=1)
+    distances: Floats = lengths[:, None] + lengths - 2 * ranks @ ranks.T
+    np.fill_diagonal(distances, np.inf)
+    return distances
+
+
 def _evidence(tied: Mask, chance: Floats) -> float:
     """Return how strongly the first pairs, however many, tie more often than by `chance`."""
     gains = np.where(tied, np.log(_ODDS), 0) - np.log1p((_ODDS - 1) * chance)
@@ -75,6 +104,7 @@ def _evidence(tied: Mask, chance: Floats) -> float:
 
 
 def _share_tied(groups: Ints) -> Floats:
+    """Return, for each row, the share of the other rows that are in its group."""
     return (np.bincount(groups)[groups] - 1) / (len(groups) - 1)
 
 
@@ -82,9 +112,7 @@ def _alike_and_tied(
     ranks: Floats, groupings: Sequence[Ints], counted: Mask, margin: float = 0
 ) -> tuple[int, int] | None:
     """Test whether each row's nearest neighbour shares its follow-up too often."""
-    rows, lengths = np.arange(len(ranks)), np.sum(ranks**2, axis=1)
-    distances = lengths[:, None] + lengths - 2 * ranks @ ranks.T
-    np.fill_diagonal(distances, np.inf)
+    rows, distances = np.arange(len(ranks)), _distances(ranks)
     nearest = distances.argmin(axis=1)
     reach = max(10, len(rows) // 5)
     # In a large table that is too wide to follow a strong signal, so a nearer ring counts too.
@@ -151,10 +179,9 @@ def _alike_in_runs(
     rivals = groups == groups[second, None]
     rivals[pairs, first] = False
     own = distances[pairs, second, None]
-    nearer = np.sum(rivals & (distances < own), axis=1) + np.sum(
-        rivals & (distances <= own), axis=1
-    )
-    nearer = nearer / (2 * rivals.sum(axis=1))
+    closer = np.sum(rivals & (distances < own), axis=1)
+    as_close = np.sum(rivals & (distances <= own), axis=1)
+    nearer = (closer + as_close) / (2 * rivals.sum(axis=1))
     tested = tied & counted[first] & (rivals.sum(axis=1) > 1)
     others = ~tied & (rivals.sum(axis=1) > 1)
     # Rows of one batch, or sorted by a feature, are alike whether they tie or not.

@@ -1,4 +1,4 @@
-"""A table by column, with its numbers read."""
+"""Looking up a table's columns by name, and reading their numbers."""
 
 import difflib
 import re
@@ -15,6 +15,8 @@ from napari_tsor.tables import Table, quoted
 
 
 class Sheet:
+    """A table's cells by column. A header that occurs again gets a number, as in `Area (2)`."""
+
     def __init__(self, table: Table) -> None:
         self.source = table.source
         width = len(table.header.cells)
@@ -27,7 +29,8 @@ class Sheet:
         for number, name in enumerate(table.header.cells, 1):
             name = " ".join(name.split()) or f"Unnamed {number}"
             seen[name.casefold()] += 1
-            names.append(name if (count := seen[name.casefold()]) == 1 else f"{name} ({count})")
+            count = seen[name.casefold()]
+            names.append(name if count == 1 else f"{name} ({count})")
         self.repeated = {name for name, count in seen.items() if count > 1}
         self.columns = dict(zip(names, zip(*(row.cells for row in rows), strict=True), strict=True))
         self._marks = {
@@ -38,22 +41,23 @@ class Sheet:
         self._numbers: dict[str, tuple[Floats, Ints]] = {}
 
     def find(self, name: str, role: str) -> str:
-        if (found := match(name, self.columns)) is None:
+        """Return the column that the user means by `name`. `role` is for the error message."""
+        found = match(name, self.columns)
+        if found is None:
             raise TableError(f"{self.source} has {no_such_column(name, role, self.columns)}")
-        if found.casefold() in self.repeated and self.columns[found] != self.columns.get(
-            f"{found} (2)"
-        ):
+        namesake = self.columns.get(f"{found} (2)")
+        if found.casefold() in self.repeated and self.columns[found] != namesake:
             raise TableError(f"{self.source} has several columns {quoted([found])}. Rename them.")
         return found
 
     def numbers(self, name: str) -> tuple[Floats, Ints]:
-        """The values, and the places of the cells that are neither numbers nor empty."""
+        """Return a column's values, and the places of cells that are neither numbers nor empty."""
         if name not in self._numbers:
             self._numbers[name] = self.read(name, self.columns[name])
         return self._numbers[name]
 
     def read(self, name: str, texts: Sequence[str]) -> tuple[Floats, Ints]:
-        """Any texts as numbers, with the decimal mark of the column `name`."""
+        """Read any texts as numbers, with the decimal mark of the column `name`."""
         try:
             return cell_values.numbers(texts, self._marks[name] or self.mark)
         except cell_values.AmbiguousNumberError as error:
@@ -65,12 +69,13 @@ class Sheet:
             ) from error
 
     def is_text(self, name: str) -> bool:
+        """Return whether more than a fifth of a column's filled cells are not numbers."""
         values, strays = self.numbers(name)
         return len(strays) > 0.25 * int(np.isfinite(values).sum())
 
 
 def match(name: str, names: Iterable[str]) -> str | None:
-    """The name itself, or else the only one that differs by letter case and spacing alone."""
+    """Return the name itself, or else the only one that differs by letter case and spacing."""
     names = list(names)
     if name in names:
         return name
@@ -79,6 +84,7 @@ def match(name: str, names: Iterable[str]) -> str | None:
 
 
 def no_such_column(name: str, role: str, names: Iterable[str]) -> str:
+    """Return the end of a message about an absent column, with the names that come close."""
     names = list(names)
     close = difflib.get_close_matches(name, names, cutoff=0.7)
     hint = f"Did you mean {quoted(close)}?" if close else f"Its columns are {quoted(names)}."

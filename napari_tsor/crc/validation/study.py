@@ -28,25 +28,32 @@ from napari_tsor.progress import Listener, Progress, ignore
 
 
 def run_study(
-    cohort: PatientCohort, config: CrcFitConfig, protocol: SearchBudget, listener: Listener = ignore
+    cohort: PatientCohort, config: CrcFitConfig, budget: SearchBudget, listener: Listener = ignore
 ) -> CrcResult:
-    design = Design.draw(cohort, config, protocol)
+    """Fit and test a model at each horizon, and return the results without saving them."""
+    design = Design.draw(cohort, config, budget)
     years = {f"{horizon:g}": horizon for horizon in config.horizons}
     shortfalls = {key: design.shortfall(cohort.outcome, years[key]) for key in years}
     judged = {key: years[key] for key in years if not shortfalls[key]}
-    found = _search(cohort, design, judged, protocol, config, listener)
+    found = _search(cohort, design, judged, budget, config, listener)
 
     listener(Progress("Testing on held-out patients"))
     models = {key: [own.model for own in found[key]] for key in judged}
     held_out, evaluations = HeldOut(cohort, design, models), {}
     if judged:
         rng = np.random.default_rng(config.seed)
-        chance = permutation.shuffle(cohort.x, cohort.outcome, design.folds, design.tested, rng)
+        chance = permutation.shuffle(
+            cohort.x, cohort.outcome, design.folds, design.tested, rng, design.groups
+        )
         for key, scores in held_out.percentiles.items():
             evaluations[key] = HorizonEvaluator(
                 cohort, design.tested, years[key], scores, chance, config.seed
             )
-    final = {k: models[k][-1] for k in judged if evaluations[k].has_signal and models[k][-1].slope}
+    final = {
+        key: models[key][-1]
+        for key in judged
+        if evaluations[key].has_signal and models[key][-1].slope
+    }
     held_out.give_risks(list(final))
 
     endpoint, horizons = config.endpoint or _endpoint(config, cohort), {}
@@ -55,16 +62,18 @@ def run_study(
         if shortfalls[key]:
             horizons[key] = HorizonMetrics(status="too_few", verdict=shortfalls[key], **counts)
             continue
+        risks = held_out.risks(key) if key in final else None
         figures = HorizonMetrics(
             status="signal" if key in final else "no_signal",
-            search=_describe_search(found[key], cohort.features, protocol),
+            search=_describe_search(found[key], cohort.features, budget),
             **counts,
-            **evaluations[key].figures(
-                held_out.risks(key) if key in final else None, design.nested
-            ),
+            **evaluations[key].figures(risks, design.nested),
         )
         verdict = wording.verdict(figures, endpoint, design.stage_ii_only)
         horizons[key] = figures.model_copy(update={"verdict": verdict})
+    warnings = cohort.warnings
+    if cohort.is_simulated:
+        warnings = [wording.SIMULATED, *warnings]
     metrics = Metrics(
         created_with=f"napari-tsor {__version__}",
         table=config.table.name,
@@ -77,7 +86,7 @@ def run_study(
         competing_events=int(np.sum(cohort.outcome.status == COMPETING)),
         columns=cohort.roles,
         counts=cohort.counts(),
-        warnings=[wording.SIMULATED] * cohort.is_simulated + cohort.warnings,
+        warnings=warnings,
         horizons=horizons,
         features=list(cohort.features),
         not_features={n: why for n, why in cohort.not_features.items() if n not in cohort.features},
@@ -91,24 +100,32 @@ def _search(
     cohort: PatientCohort,
     design: Design,
     years: dict[str, float],
-    protocol: SearchBudget,
+    budget: SearchBudget,
     config: CrcFitConfig,
     listener: Listener,
 ) -> dict[str, list[SearchResult]]:
+    """Return, for each horizon, the result of the search in each training set."""
     sets, seed = design.training_sets(), config.seed
-    problems = [
+    training_sets = [
         TrainingSet.pose(
-            cohort.features, cohort.x[rows], cohort.outcome[rows], at, protocol, seed + n
+            cohort.features,
+            cohort.x[rows],
+            cohort.outcome[rows],
+            horizon,
+            budget,
+            seed + number,
+            design.groups[rows],
         )
-        for at in years.values()
-        for n, rows in enumerate(sets)
+        for horizon in years.values()
+        for number, rows in enumerate(sets)
     ]
     compared = [rows is sets[-1] for _ in years for rows in sets]
-    results = iter(search(problems, compared, listener, config.scheduler))
+    results = iter(search(training_sets, compared, listener, config.scheduler))
     return {key: [next(results) for _ in sets] for key in years}
 
 
 def _endpoint(config: CrcFitConfig, cohort: PatientCohort) -> str:
+    """Return a name for the event, made from the values that mean it."""
     values = " or ".join(config.event_value)
     speaks_for_itself = len(values) > 5
     return f"“{values}”" if speaks_for_itself else f"“{cohort.roles['event']} = {values}”"
@@ -116,22 +133,27 @@ def _endpoint(config: CrcFitConfig, cohort: PatientCohort) -> str:
 
 def _counts(cohort: PatientCohort, design: Design, horizon: float) -> dict[str, Any]:
     known, events = cohort.outcome.known_at(horizon), cohort.outcome.event_by(horizon)
-    masks = {"n": known, "events": events}
-    masks |= {f"{name}_tested": mask & design.tested for name, mask in masks.items()}
-    return {"years": horizon} | {name: int(mask.sum()) for name, mask in masks.items()}
+    return {
+        "years": horizon,
+        "n": int(known.sum()),
+        "events": int(events.sum()),
+        "n_tested": int(known[design.tested].sum()),
+        "events_tested": int(events[design.tested].sum()),
+    }
 
 
 def _describe_search(
-    found: list[SearchResult], names: tuple[str, ...], protocol: SearchBudget
+    found: list[SearchResult], names: tuple[str, ...], budget: SearchBudget
 ) -> Search:
+    """Summarise the final model's search for the report."""
     final = found[-1]
     forward, backward = final.selected.forward, final.selected.backward
     comparisons = []
     for kind in ((False, False), (False, True), (True, False), (True, True)):
         scores = {
-            e.classifier: r.scores
-            for e, r in final.entries.items()
-            if (e.selected, e.tuned) == kind
+            candidate.classifier: result.scores
+            for candidate, result in final.entries.items()
+            if (candidate.selected, candidate.tuned) == kind
         }
         if scores:
             comparisons.append(compare(scores, final.test_share, *kind))
@@ -142,11 +164,11 @@ def _describe_search(
         features=list(final.model.features),
         selected=[names[column] for column in final.selected.features],
         frequencies={
-            names[c]: (int(forward[c]), int(backward[c]))
-            for c in np.argsort(-forward - backward, kind="stable")
-            if forward[c] + backward[c]
+            names[column]: (int(forward[column]), int(backward[column]))
+            for column in np.argsort(-forward - backward, kind="stable")
+            if forward[column] + backward[column]
         },
-        runs=2 * protocol.runs,
+        runs=2 * budget.runs,
         comparisons=comparisons,
         trials=sum(result.trials for result in tuned),
         trials_stopped_early=sum(result.stopped for result in tuned),
@@ -157,6 +179,7 @@ def _describe_search(
 def _card(
     metrics: Metrics, final: dict[str, RiskModel], cohort: PatientCohort, trained: Mask
 ) -> CrcCard:
+    """Return the card of the model that is saved."""
     horizons = {}
     for key, horizon in metrics.horizons.items():
         fields = horizon.model_dump(include={"years", "status", "verdict"})

@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from crc_support import LIGHT, columns, config, study
@@ -14,9 +15,11 @@ from typer.testing import CliRunner
 from napari_tsor import CrcPredictConfig, TsorError, crc_fit, crc_predict
 from napari_tsor.cli.commands import app
 from napari_tsor.crc.budget import BUDGETS
+from napari_tsor.crc.config import PatientCohortConfig
 from napari_tsor.crc.model.files import ARRAYS_FILE, CARD_FILE, load_model, save_model
 from napari_tsor.crc.report import page
 from napari_tsor.crc.report.write import save_results
+from napari_tsor.crc.table.preview import survey
 from napari_tsor.errors import ModelError, TableError
 
 STORED = FIXTURES / "crc-format-1"
@@ -159,6 +162,7 @@ print({"sklearn", "numba", "torch"} & set(sys.modules))"""
     [
         (ARRAYS_FILE, b"F64", b"I64", "damaged"),
         (CARD_FILE, b"{", b"[", "damaged"),
+        (CARD_FILE, b'"format_version": 1,', b"", "no format version"),
         (CARD_FILE, b'"format_version": 1', b'"format_version": 3', "newer napari-tsor"),
     ],
 )
@@ -171,7 +175,7 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, file, old, new, message):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the command as a POSIX shell does")
 def test_the_copied_command_repeats_the_run(tmp_path, monkeypatch):
-    monkeypatch.setitem(BUDGETS, "default", LIGHT)
+    monkeypatch.setitem(BUDGETS, "default", replace(LIGHT, outer_folds=2, trials=1))
     settings = {"seed": 3, "stage": "", "pt": "", "adjust": (), "features": ["*area", "Bud*"]}
     asked = config(tmp_path, columns(), endpoint="it's $HOME", **settings)
     command = asked.model_copy(update={"out": tmp_path / "out"}).command()
@@ -190,9 +194,6 @@ def test_the_copied_command_repeats_the_run(tmp_path, monkeypatch):
 
 
 def test_the_template_is_understood():
-    from napari_tsor.crc.config import PatientCohortConfig
-    from napari_tsor.crc.table.preview import survey
-
     template = ROOT / "resources" / "crc-template.csv"
     found = survey(PatientCohortConfig(table=template))
     assert all(found.roles.values())

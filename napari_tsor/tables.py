@@ -218,7 +218,7 @@ def _too_large(path: Path) -> TableError:
 
 def _decode(path: Path, content: bytes) -> tuple[str, str]:
     """Return the text and its encoding, found as Firefox finds them."""
-    import chardetng_py
+    import chardetng_py  # type: ignore[import-untyped]
     import webencodings  # type: ignore[import-untyped]
 
     # A Western domain settles close calls for cp1252: a table has little prose to judge by.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 GRADES = range(6)
-"""0 is a benign slide; 1 to 5 are the ISUP grade groups."""
+"""The grades of a slide: 0 is benign, and 1 to 5 are the ISUP grade groups."""
 
 PATTERNS = (0, 3, 4, 5)
 """The classes of a patch; 0 is benign."""
@@ -64,11 +64,12 @@ _SCORE = re.compile(rf"(?:({_TOTAL})=?)?(\d)[+/](\d)(?:=?({_TOTAL})|=(\d+))?")
 
 
 def grade_name(isup: int) -> str:
-    """The grade as it reads on screen and in reports."""
+    """Return the grade as it reads on screen and in reports."""
     return f"Grade group {isup}" if isup else "No carcinoma detected"
 
 
 def pattern_name(pattern: int) -> str:
+    """Return the pattern as it reads on screen and in reports."""
     return f"Pattern {pattern}" if pattern else "Benign"
 
 
@@ -90,15 +91,15 @@ def parse_isup(text: str) -> int:
 
 def parse_gleason(text: str) -> Gleason:
     """Read a score, such as "3+4", "7 (3+4)" or "negative"."""
-    score, *others = scores = sorted(possible_scores(text), key=str)
-    if others:
+    scores = sorted(possible_scores(text), key=str)
+    if len(scores) > 1:
         raise ValueError(f"could be {' or '.join(map(str, scores))}; write both patterns")
-    return score
+    return scores[0]
 
 
 @lru_cache(maxsize=1024)
 def possible_scores(text: str) -> frozenset[Gleason]:
-    """Every score that a cell can mean: one for "3+4", two for a bare "7"."""
+    """Return every score that a cell can mean: one for "3+4", two for a bare "7"."""
     cell = _plain(text)
     if match := _GROUP_LAST.fullmatch(cell):
         return _within_group(_scores(match["score"]), _group(match))
@@ -134,8 +135,9 @@ def _scores(cell: str) -> frozenset[Gleason]:
     bare = _SCORE_WORDS.sub("", cell)
     if re.fullmatch(_TOTAL, bare):
         return _with_total(bare)
+    match = _SCORE.fullmatch(bare)
     # Digits run together, as in "3+36", are a slip and not a sum.
-    if not (match := _SCORE.fullmatch(bare)) or re.search(r"\d\d", cell.replace("10", "")):
+    if not match or re.search(r"\d\d", cell.replace("10", "")):
         raise ValueError('is not a Gleason score; write two patterns, such as 3+4, or "benign"')
     score = Gleason(int(match[2]), int(match[3]))
     if any(total and score not in _with_total(total) for total in match.group(1, 4, 5)):

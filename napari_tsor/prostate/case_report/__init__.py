@@ -1,1 +1,1 @@
-"""The report of one case, as an HTML page and as a PDF."""
+"""The report of one case, as HTML and PDF, and the export of a worklist."""

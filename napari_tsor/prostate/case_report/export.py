@@ -1,4 +1,4 @@
-"""A worklist's results and reviews as files. Nothing is graded here."""
+"""Export a worklist's results and reviews as files. Nothing is graded here."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,8 +18,9 @@ from napari_tsor.prostate.review.worklist import Entry, Grading, Worklist
 from napari_tsor.tables import quoted, write_csv
 
 _RESULT_COLUMNS = (
-    "case", "site", "block", "slide", "review", "reviewed_isup", "reviewed_gleason", "reviewer",
-    "reviewed_at", "reviewed_against", "blind", *FEATURES, "review_notes", "corrections",
+    "case", "site", "block", "part", "slide", "review", "reviewed_isup", "reviewed_gleason",
+    "reviewer", "reviewed_at", "reviewed_against", "blind", *FEATURES, "review_notes",
+    "corrections",
     *(name for name in tables.COLUMNS if name not in ("slide", "heatmap", "annotations")),
 )  # fmt: skip
 # No more than these: training takes any column of words such as "test" for the split.
@@ -45,6 +46,7 @@ def _write(
     case_stems = report_names(cases)
     slide_stems = report_names(entry.listed.name for entry in worklist.entries)
     is_table = worklist.source != worklist.folder
+    has_results = config.parts != ("labels",)
     results, cores, labels, shown = [], [], [], []
     counts: Counter[str] = Counter()
     for done, (case, entries) in enumerate(cases.items()):
@@ -52,11 +54,15 @@ def _write(
         slides = list(_slides(worklist, entries))
         for slide, entry in zip(slides, entries, strict=True):
             results.append(_result_row(slide, entry))
-            labels += (label := _label_rows(slide, entry, is_table=is_table))
-            if label or (config.parts != ("labels",) and (slide.result or slide.reviews.standing)):
+            label = _label_row(slide, entry, is_table=is_table)
+            if label:
+                labels.append(label)
+            if label or (has_results and (slide.result or slide.reviews.standing)):
                 shown.append(entry.fingerprint)
-            counts["ungraded"] += slide.result is None
-            counts["disputed"] += slide.reviews.is_disputed
+            if has_results and slide.result is None:
+                counts["ungraded"] += 1
+            if slide.reviews.is_disputed:
+                counts["disputed"] += 1
             if slide.result and slide.result.findings:
                 about = {name: results[-1][name] for name in ("case", "site", "slide", "review")}
                 ruling = slide.reviews.ruling
@@ -84,7 +90,7 @@ def _write(
         "geojson": f"GeoJSON of {plural(counts['annotated'], 'slide')}",
     }
     remarks = {
-        "Slides with no result from the model": counts["ungraded"] * (config.parts != ("labels",)),
+        "Slides with no result from the model": counts["ungraded"],
         "Slides on which reviewers differ, left without a reviewed grade": counts["disputed"],
     }
     return [
@@ -120,7 +126,7 @@ def _result_row(slide: ReportedSlide, entry: Entry) -> dict[str, object]:
         "fingerprint": entry.fingerprint,
         "format_version": tables.FORMAT_VERSION,
         **(tables.row(slide.result) if slide.result else {}),
-        **{name: getattr(listed, name) for name in ("case", "site", "block")},
+        **{name: getattr(listed, name) for name in ("case", "site", "block", "part")},
         "slide": listed.name,
         "review": DISPUTED if reviews.is_disputed else "not reviewed",
         "review_notes": "\n".join(
@@ -143,17 +149,17 @@ def _result_row(slide: ReportedSlide, entry: Entry) -> dict[str, object]:
     return cells
 
 
-def _label_rows(slide: ReportedSlide, entry: Entry, *, is_table: bool) -> list[dict[str, object]]:
-    """Only what a person decided. A case stands for its patient, so that no split parts it."""
+def _label_row(slide: ReportedSlide, entry: Entry, *, is_table: bool) -> dict[str, object] | None:
+    """Return the slide's row of the label table, or None unless a person gave it a grade.
+
+    A case stands in for a patient who is not named, so that no split parts its slides.
+    """
     decision, listed = slide.reviews.settled, slide.listed
     if decision is None or decision.isup is None or entry.missing:
-        return []
-    patient = (listed.patient or listed.case) if is_table else None
-    return [
-        {
-            "slide": listed.path,
-            "isup": decision.isup,
-            "gleason": decision.gleason,
-            "patient": patient,
-        }
-    ]
+        return None
+    return {
+        "slide": listed.path,
+        "isup": decision.isup,
+        "gleason": decision.gleason,
+        "patient": (listed.patient or listed.case) if is_table else None,
+    }

@@ -19,6 +19,7 @@ from napari_tsor.prostate.model_card import ModelCard
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES, NOT_ASSESSED
 from napari_tsor.prostate.review.wording import describe_decision, saw_another_answer
 from napari_tsor.reports.page import Section
+from napari_tsor.tables import quoted
 
 Slides = Sequence[ReportedSlide]
 
@@ -36,6 +37,7 @@ _NO_SITE = "Not stated"
 
 
 def summary(slides: Slides) -> Section:
+    """Return the case's totals by the reviewer and by the model, with any warnings."""
     columns = [CaseTotals(slides, source) for source in (by_reviewer, by_model)]
     rows = {
         "Slides with a grade": "slides",
@@ -44,26 +46,30 @@ def summary(slides: Slides) -> Section:
         "Global grade": "global_grade",
         "Tumour length": "tumour_length",
     }
-    patients = [f"Patient: {patient}"] if (patient := slides[0].listed.patient) else []
     reviewers = sorted({who for slide in slides for who, _ in slide.reviews.decisions()})
     corrected = [
         one
         for one in slides
         if one.result and one.result.findings and one.result.findings.corrections
     ]
+    paragraphs = []
+    if slides[0].listed.patient:
+        paragraphs.append(f"Patient: {slides[0].listed.patient}")
+    if reviewers:
+        paragraphs.append(f"Reviewed by: {', '.join(reviewers)}")
+    if corrected:
+        names = names_of(corrected)
+        paragraphs.append(f"The model's figures include corrections by hand on: {names}.")
+    paragraphs.append(RESEARCH_USE)
+    if " to " in columns[0].positive_cores:
+        paragraphs.append(_RANGE)
+    if columns[0].is_pooled:
+        paragraphs.append(_POOLED)
     state = "with corrections by hand" if corrected else "unreviewed"
-    changed = f"The model's figures include corrections by hand on: {names_of(corrected)}."
     return Section(
         "Summary",
         warnings=list(_warnings(slides)),
-        paragraphs=[
-            *patients,
-            *[f"Reviewed by: {', '.join(reviewers)}"] * bool(reviewers),
-            *[changed] * bool(corrected),
-            RESEARCH_USE,
-            *[_RANGE] * (" to " in columns[0].positive_cores),
-            *([_POOLED] if columns[0].is_pooled else []),
-        ],
+        paragraphs=paragraphs,
         table=[
             ("", _REVIEWER, f"{_MODEL} ({state})"),
             *((name, *(getattr(one, part) for one in columns)) for name, part in rows.items()),
@@ -87,6 +93,11 @@ def _warnings(slides: Slides) -> Iterator[str]:
         yield f"The model doubts its own answer on: {names_of(doubted)}."
     if outdated := [slide for slide in slides if _is_outdated(slide)]:
         yield f"The model or its answer has changed since the review of: {names_of(outdated)}."
+    if headers := sorted({one for slide in slides for one in slide.listed.doubtful_columns}):
+        yield (
+            f"Slides of one block are counted once, although they differ under {quoted(headers)} "
+            'in the case table. If that says where the cores were taken, head the column "site".'
+        )
     if len({slide.identity for slide in slides}) < len(slides):
         yield "Some of the slides are copies of one file, which is counted once."
 
@@ -97,6 +108,7 @@ def _is_outdated(slide: ReportedSlide) -> bool:
 
 
 def by_site(slides: Slides) -> Section:
+    """Return the table of positive cores and highest grades at each site."""
     sites: dict[str, list[ReportedSlide]] = defaultdict(list)
     for slide in slides:
         sites[slide.listed.site.casefold()].append(slide)
@@ -111,11 +123,11 @@ def by_site(slides: Slides) -> Section:
         )
     ]
     for here in sites.values():
-        own, model = CaseTotals(here, by_reviewer), CaseTotals(here, by_model)
-        site = here[0].listed.site or _NO_SITE
+        site = here[0].listed.site
+        own, model = CaseTotals(slides, by_reviewer, site), CaseTotals(slides, by_model, site)
         table.append(
             (
-                site,
+                site or _NO_SITE,
                 str(len(here)),
                 own.positive_cores,
                 own.highest,
@@ -135,6 +147,7 @@ def by_site(slides: Slides) -> Section:
 
 
 def decisions(slides: Slides) -> Section:
+    """Return the table of each slide's decision beside the model's answer."""
     rows = [
         (slide.listed.name, slide.listed.site or NOTHING, _decided(slide), _answered(slide))
         for slide in slides
@@ -148,17 +161,23 @@ def _decided(slide: ReportedSlide) -> str:
     if slide.reviews.is_disputed:
         return DISPUTED.capitalize()
     who, decision = standing
-    return f"{decision.describe()}{f', {decision.verdict}' * (decision.isup is not None)} ({who})"
+    if decision.isup is None:
+        return f"{decision.describe()} ({who})"
+    return f"{decision.describe()}, {decision.verdict} ({who})"
 
 
 def _answered(slide: ReportedSlide) -> str:
-    if slide.listed.problem or (answer := slide.answer) is None:
-        return "No file" if slide.listed.problem else "Not graded"
+    if slide.listed.problem:
+        return "No file"
+    answer = slide.answer
+    if answer is None:
+        return "Not graded"
     status = {"graded": "", "review": ", needs review"}.get(answer.status, f", {answer.status}")
     return answer.describe() + status
 
 
 def cores(slides: Slides) -> Section:
+    """Return the table of each core's measurements."""
     rows = []
     for slide in slides:
         said = statement(slide.result, slide.reviews.ruling) if slide.result else slide.said
@@ -177,6 +196,7 @@ def cores(slides: Slides) -> Section:
 
 
 def features(slides: Slides) -> Section:
+    """Return the table of the findings that only the reviewer assesses."""
     rows = []
     for feature, name in FEATURES.items():
         states = defaultdict(list)
@@ -198,6 +218,7 @@ def features(slides: Slides) -> Section:
 
 
 def about_slide(slide: ReportedSlide) -> list[str]:
+    """Return the paragraphs about one slide: its decisions, its notes and the model's answer."""
     result, said = slide.result, slide.said
     lines = [
         describe_decision(who, decision, slide.answer)
@@ -219,6 +240,7 @@ def about_slide(slide: ReportedSlide) -> list[str]:
 
 
 def model_card(card: ModelCard | None) -> Section:
+    """Return the table that says which model was used, and how it was trained."""
     if card is None:
         return Section("Model", ["No model was used."])
     training = card.training

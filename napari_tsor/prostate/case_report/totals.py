@@ -20,15 +20,18 @@ NOTHING, NO_GRADE = "–", "No grade"
 
 @dataclass(frozen=True)
 class ReportedSlide:
+    """A slide with its result and its reviews, as a report needs it."""
+
     listed: CaseSlide
     result: SlideResult | None
-    """None if it has not been graded."""
+    """The model's result, or None if the slide has not been graded."""
     reviews: Reviews = Reviews()  # noqa: RUF009
     fingerprint: str | None = None
-    """For a slide without a result."""
+    """The file's fingerprint, which identifies a slide that has no result."""
 
     @cached_property
     def said(self) -> Statement:
+        """The model's findings in words."""
         return statement(self.result) if self.result else Statement("Not graded")
 
     @cached_property
@@ -37,7 +40,10 @@ class ReportedSlide:
 
     @property
     def identity(self) -> object:
-        return (self.result and self.result.fingerprint) or self.fingerprint or self.listed.path
+        """A value that the copies of one file share."""
+        if self.result and self.result.fingerprint:
+            return self.result.fingerprint
+        return self.fingerprint or self.listed.path
 
 
 @dataclass(frozen=True)
@@ -46,25 +52,28 @@ class Count:
 
     grade: Grade
     highest: Grade
-    """Of any one core."""
+    """The highest grade of any one core."""
     cores: int | None
     measured: Totals | None
-    """None where the map does not bear the grade out."""
+    """The measurements, or None where the map does not bear the grade out."""
     has_map_score: bool = True
-    """False unless the reviewer gave or accepted the very score that the map gives."""
+    """Whether the score is the map's. A reviewer must have given or accepted that very score."""
 
     @property
     def positive(self) -> tuple[int, int]:
         """The fewest and the most cores that can have tumour."""
         if not self.grade.isup or not self.cores:
             return 0, 0
-        return (self.measured.positive_cores,) * 2 if self.measured else (1, self.cores)
+        if self.measured:
+            return self.measured.positive_cores, self.measured.positive_cores
+        return 1, self.cores
 
 
 Source = Callable[[ReportedSlide], Count | None]
 
 
 def by_model(slide: ReportedSlide) -> Count | None:
+    """Return what the slide adds by the model's answer, or None if that has no grade."""
     answer, totals = slide.answer, slide.said.totals
     if answer is None or answer.isup is None:
         return None
@@ -72,6 +81,7 @@ def by_model(slide: ReportedSlide) -> Count | None:
 
 
 def by_reviewer(slide: ReportedSlide) -> Count | None:
+    """Return what the slide adds by the reviewers' decision, or None if that has no grade."""
     decision, totals = slide.reviews.settled, slide.said.totals
     if decision is None or decision.isup is None:
         return None
@@ -84,18 +94,30 @@ def by_reviewer(slide: ReportedSlide) -> Count | None:
 
 
 class CaseTotals:
-    """Copies of one file count once, and so do the sections of one block, by their worst."""
+    """The totals of a case's slides, as text for its report.
 
-    def __init__(self, slides: Sequence[ReportedSlide], source: Source) -> None:
-        self.uncounted = [slide for slide in slides if source(slide) is None]
-        self._graded = len(slides) - len(self.uncounted)
-        distinct = {slide.identity: slide for slide in slides}.values()
-        counted = [(slide.listed, count) for slide in distinct if (count := source(slide))]
-        self._all = [count for _, count in counted]
-        self._counts = [
-            max((self._all[index] for index in block), key=_extent)
-            for block in by_block([listed for listed, _ in counted])
-        ]
+    Copies of one file count once, and so do the sections of one block, by the worst of them.
+    With `site`, only that site's slides are counted, in the blocks that the whole case gives them.
+    """
+
+    def __init__(
+        self, case: Sequence[ReportedSlide], source: Source, site: str | None = None
+    ) -> None:
+        chosen = {
+            index: source(slide)
+            for index, slide in enumerate(case)
+            if site is None or slide.listed.site.casefold() == site.casefold()
+        }
+        self.uncounted = [case[index] for index, count in chosen.items() if count is None]
+        self._graded = len(chosen) - len(self.uncounted)
+        distinct = {case[index].identity: index for index in chosen}.values()
+        counted = {index: count for index in distinct if (count := chosen[index])}
+        self._all = list(counted.values())
+        blocks = (
+            [counted[index] for index in block if index in counted]
+            for block in by_block([slide.listed for slide in case])
+        )
+        self._counts = [max(block, key=_extent) for block in blocks if block]
         self._positive = [count for count in self._counts if count.grade.isup]
 
     @property
@@ -106,7 +128,9 @@ class CaseTotals:
     def positive_cores(self) -> str:
         low, high = (sum(count.positive[end] for count in self._counts) for end in (0, 1))
         cores = sum(count.cores or 0 for count in self._counts)
-        parts = [f"{low}{f' to {high}' * (high > low)} of {cores}"] * bool(cores)
+        parts = []
+        if cores:
+            parts.append(f"{low} to {high} of {cores}" if high > low else f"{low} of {cores}")
         if unknown := [count for count in self._counts if not count.cores]:
             positive = sum(bool(count.grade.isup) for count in unknown)
             slides = plural(len(unknown), "slide")
@@ -120,7 +144,7 @@ class CaseTotals:
 
     @property
     def global_grade(self) -> str:
-        """The needle-biopsy rule on all the case's tumour together."""
+        """The grade that the needle-biopsy rule gives to all the case's tumour together."""
         if not self._positive:
             return self.highest
         if self.is_pooled:
@@ -130,7 +154,8 @@ class CaseTotals:
         grades = {count.grade.describe() for count in self._positive}
         if len(grades) == 1:
             return self._qualified(grades.pop())
-        if len(groups := {count.grade.isup for count in self._positive}) == 1:
+        groups = {count.grade.isup for count in self._positive}
+        if len(groups) == 1:
             return self._qualified(Grade(isup=groups.pop()).describe())
         return "Not derived: the measured patterns do not give every slide's score"
 
@@ -150,7 +175,7 @@ class CaseTotals:
         return "Not derived"
 
     def _measured(self) -> list[Totals]:
-        """Of the positive slides, if all of them have measurements."""
+        """Return the positive slides' measurements, or none unless all of them have some."""
         measured = [count.measured for count in self._positive if count.measured]
         return measured if len(measured) == len(self._positive) else []
 
@@ -161,7 +186,8 @@ class CaseTotals:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a number with its noun, such as "1 slide" or "2 slides"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def names_of(slides: Iterable[ReportedSlide]) -> str:
@@ -169,5 +195,6 @@ def names_of(slides: Iterable[ReportedSlide]) -> str:
 
 
 def _extent(count: Count) -> tuple[int, tuple[int, int], float, int]:
+    """Return a key by which the worst section of a block is the greatest."""
     tumour_mm = count.measured.tumour_mm if count.measured else 0
     return count.grade.isup or 0, count.positive, tumour_mm, count.cores or 0

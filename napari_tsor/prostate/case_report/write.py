@@ -1,4 +1,4 @@
-"""Putting a case report together, with its pictures, and writing it."""
+"""Put a case report together, with its pictures, and write it."""
 
 import io
 import re
@@ -60,7 +60,7 @@ def write_case_report(
 
 
 def report_names(names: Iterable[str]) -> dict[str, str]:
-    """For each name, a file stem of its own that every system accepts."""
+    """Return for each name a file stem of its own that every system accepts."""
     stems, taken = {}, set()
     tried: dict[str, int] = {}
     for name in dict.fromkeys(names):
@@ -85,13 +85,14 @@ def _slide_sections(slide: ReportedSlide, card: ModelCard | None) -> Iterator[Se
             pictures = _pictures(result, statement(result, slide.reviews.ruling))
         except (SlideError, OSError) as error:
             warnings.append(f"There are no pictures: {getattr(error, 'strerror', None) or error}")
-    heading = f"Slide {listed.name}" + f", {listed.site}" * bool(listed.site)
+    heading = f"Slide {listed.name}, {listed.site}" if listed.site else f"Slide {listed.name}"
     yield Section(heading, sections.about_slide(slide), warnings, pictures=pictures[:1], across=1)
     if pictures[1:]:
         yield Section("", pictures=pictures[1:], across=4)
 
 
 def _pictures(result: SlideResult, said: Statement) -> list[tuple[str, bytes]]:
+    """Return the overview and then the key patches, each as a caption and a JPEG file."""
     if fingerprint(result.path) != result.fingerprint:
         raise SlideError("the file has changed since it was graded")
     patches = key_patches(result, with_patterns=said.has_patterns)
@@ -109,6 +110,7 @@ def _pictures(result: SlideResult, said: Statement) -> list[tuple[str, bytes]]:
 
 
 def _framed(tissue: Image.Image, legend: Sequence[int]) -> Image.Image:
+    """Return the overview at the page's width, with a legend of these patterns below it."""
     tissue.thumbnail((_OVERVIEW_WIDTH, _OVERVIEW_HEIGHT))
     picture = Image.new("RGB", (_OVERVIEW_WIDTH, tissue.height + _LEGEND_HEIGHT), "white")
     picture.paste(tissue)

@@ -1,4 +1,4 @@
-"""Which slides belong to which case. Only a table can say so: names and folders are no proof."""
+"""Read which slides belong to which case. Only a table can say so, not names or folders."""
 
 import os
 import re
@@ -6,60 +6,62 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 from napari_tsor.errors import SlideError, TableError
 from napari_tsor.prostate.cohorts import redcap
-from napari_tsor.prostate.cohorts.label_table import id_key, note_rows, slide_key
-from napari_tsor.prostate.cohorts.slide_folder import SlideFolder, SlideMatch, WantedSlide
-from napari_tsor.prostate.cohorts.table_columns import (
-    CASE_NAMES,
-    GDC_PATIENT_NAMES,
-    ID,
-    PATIENT_NAMES,
-    SAMPLE_NAMES,
-    SLIDE_NAMES,
-    columns_named,
-    is_blank,
-    without_database_keys,
+from napari_tsor.prostate.cohorts.case_columns import (
+    Columns,
+    find_columns,
+    is_header,
+    unknown_columns,
 )
+from napari_tsor.prostate.cohorts.folder_owners import WantedSlide
+from napari_tsor.prostate.cohorts.label_table import id_key, note_rows, slide_key
+from napari_tsor.prostate.cohorts.slide_folder import SlideFolder, SlideMatch
+from napari_tsor.prostate.cohorts.table_columns import is_blank
 from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, is_annotation_mask, slide_name
 from napari_tsor.tables import Row, Table, quoted, read_table
 
-_PATIENT_NAMES = f"{PATIENT_NAMES}|patientname|mrn"
-_SITE_NAMES = "(biopsy|core|anatomic(al)?)?(site|location)"
-_BLOCK_NAMES = f"(paraffin|tissue|ffpe)?(block|cassette)({ID}|label|letter)"
-_PART_NAMES = (
-    f"(specimen)?(part|specimen|jar|pot|container|vial)({ID}|label|letter)|side|laterality"
-)
 _AND = " / "
+_DOUBTFUL = (
+    "Columns that differ within a block, whose slides still count as the same cores "
+    '(if one says where the cores were taken, head it "site")'
+)
 _HEADER_HELP = 'A case table needs a header row with a "slide" and a "case" column.'
 
 
 @dataclass(frozen=True, slots=True)
 class CaseSlide:
+    """A slide, with the case and the place that it belongs to."""
+
     path: Path
     name: str
     """The file's name without its extension, with as much of its path as tells it from others."""
     case: str
     site: str = ""
     block: str = ""
-    """As the table writes it. Only `by_block` can tell which slides share one."""
+    """The block as the table writes it. Only `by_block` can tell which slides share one."""
     patient: str = ""
     problem: str = ""
     """Why no file stands for this row. It stays in its case, which is incomplete without it."""
     part: str = ""
     """The jar that the cores came in, within which many labs number their blocks."""
+    doubtful_columns: tuple[str, ...] = ()
+    """The headers of unknown meaning under which the rows of this slide's block differ."""
 
 
 @dataclass(frozen=True)
 class CaseList:
+    """The slides of a folder or case table, and what the user should be told about them."""
+
     slides: tuple[CaseSlide, ...]
     notices: tuple[str, ...] = ()
 
 
 def list_cases(source: Path) -> CaseList:
-    """The slides below a folder, or those of a case table."""
+    """Return the slides below a folder, or those of a case table."""
     if not source.is_dir():
         return read_cases(source)
     paths = [path for path in find_slides(source.absolute()) if not is_annotation_mask(path)]
@@ -69,11 +71,13 @@ def list_cases(source: Path) -> CaseList:
 
 
 def without_table(paths: Sequence[Path]) -> tuple[CaseSlide, ...]:
-    """Each slide as a case of its own."""
-    return tuple(map(CaseSlide, paths, names := _distinct_names(paths), names))
+    """Return each slide as a case of its own."""
+    names = _distinct_names(paths)
+    return tuple(CaseSlide(path, name, case=name) for path, name in zip(paths, names, strict=True))
 
 
 def by_case(slides: Iterable[CaseSlide]) -> dict[str, list[CaseSlide]]:
+    """Group the slides by their case."""
     cases = defaultdict(list)
     for slide in slides:
         cases[slide.case].append(slide)
@@ -85,14 +89,13 @@ def by_block(slides: Sequence[CaseSlide]) -> list[list[int]]:
 
     Labs number blocks within a case, a part or a site, so all of these must agree.
     """
-    blocks: list[list[int]] = []
-    for index, slide in enumerate(slides):
-        shared = [
-            block for block in blocks if any(_share_block(slide, slides[i], slides) for i in block)
-        ]
-        blocks = [block for block in blocks if block not in shared]
-        blocks.append(sorted([index, *(i for block in shared for i in block)]))
-    return sorted(blocks)
+    from scipy.cluster.hierarchy import DisjointSet  # slow to load
+
+    blocks = DisjointSet(range(len(slides)))
+    for first, second in combinations(range(len(slides)), 2):
+        if _share_block(slides[first], slides[second], slides):
+            blocks.merge(first, second)
+    return sorted(map(sorted, blocks.subsets()))
 
 
 def _share_block(one: CaseSlide, other: CaseSlide, slides: Sequence[CaseSlide]) -> bool:
@@ -109,7 +112,7 @@ def _share_block(one: CaseSlide, other: CaseSlide, slides: Sequence[CaseSlide]) 
 
 
 def _is_numbered_by_case(slides: Sequence[CaseSlide]) -> bool:
-    """Whether there are several sites, and no block's name is used at two of them."""
+    """Return whether there are several sites, and no block's name is used at two of them."""
     placed = {(_labels(one.site), _block_name(one)) for one in slides if one.site and one.block}
     sites, names = {site for site, _ in placed}, {name for _, name in placed}
     return len(sites) > 1 and len(names) == len(placed)
@@ -126,11 +129,11 @@ def _labels(cell: str) -> frozenset[str]:
 
 
 def read_cases(table: Path, slides: Path | None = None) -> CaseList:
-    """Files are looked for below `slides`, or else below the table's own folder."""
+    """Read a case table, and find its files below `slides` or else below the table's folder."""
     if table.name.lower().endswith(SLIDE_SUFFIXES):
         raise TableError(f"{table.name} is a slide. Choose its folder, or a table of cases.")
-    sheet = read_table(table, _is_header, _HEADER_HELP)
-    columns = _columns(sheet)
+    sheet = read_table(table, is_header, _HEADER_HELP)
+    columns = find_columns(sheet)
     sheet = redcap.slide_rows(sheet, columns["slide"], columns["patient"], columns["case"])
     cells = {row.number: _cells(sheet, row, columns) for row in sheet.rows}
     wanted = {n: WantedSlide(one["slide"], one["case"], one["patient"]) for n, one in cells.items()}
@@ -151,7 +154,7 @@ def read_cases(table: Path, slides: Path | None = None) -> CaseList:
         for row in sheet.rows
         if row.number not in notes
     }
-    listed = _without_repeats(sheet, rows)
+    listed = _without_repeats(sheet, _with_doubts(sheet, columns, rows))
     names = _distinct_names([slide.path for slide in listed])
     listed = [
         slide if slide.problem or slide.name == name else replace(slide, name=name)
@@ -163,6 +166,7 @@ def read_cases(table: Path, slides: Path | None = None) -> CaseList:
         "Rows whose file was not found": [slide.name for slide in listed if slide.problem],
         "Slides with no case, each taken as its own": [s.name for s in listed if not s.case],
         "Cases with several patients, kept apart": clashes,
+        _DOUBTFUL: sorted({header for slide in listed for header in slide.doubtful_columns}),
         "Slide files that are not in the table": sorted(path.name for path in unlisted),
         "Rows read as notes": [str(number) for number in sorted(notes)],
     }
@@ -176,36 +180,7 @@ def read_cases(table: Path, slides: Path | None = None) -> CaseList:
     )
 
 
-def _is_header(cells: Sequence[str]) -> bool:
-    columns = _columns_by_name(cells)
-    return bool(columns["slide"] and (columns["case"] or columns["patient"]))
-
-
-def _columns_by_name(headers: Sequence[str]) -> dict[str, list[int]]:
-    case = columns_named(headers, CASE_NAMES)
-    patient = columns_named(headers, _PATIENT_NAMES, GDC_PATIENT_NAMES)
-    patient = patient or redcap.record_column(headers)
-    if not (case or patient):  # beside a case column, a record may be a single slide
-        patient = columns_named(headers, redcap.RECORD_NAMES)
-    return {
-        "slide": columns_named(headers, SLIDE_NAMES, SAMPLE_NAMES, GDC_PATIENT_NAMES),
-        "case": case,
-        "patient": patient,
-        "site": columns_named(headers, _SITE_NAMES),
-        "block": columns_named(headers, _BLOCK_NAMES),
-        "part": columns_named(headers, _PART_NAMES),
-    }
-
-
-def _columns(sheet: Table) -> dict[str, list[int]]:
-    columns = _columns_by_name(sheet.header.cells)
-    columns["slide"] = without_database_keys(sheet, columns["slide"])
-    if gdc_case := columns_named(sheet.header.cells, GDC_PATIENT_NAMES):
-        columns["case"] = without_database_keys(sheet, columns["case"] + gdc_case)[:1]
-    return columns
-
-
-def _cells(sheet: Table, row: Row, columns: dict[str, list[int]]) -> dict[str, str]:
+def _cells(sheet: Table, row: Row, columns: Columns) -> dict[str, str]:
     """Return what the row says for each role, which is "" if nothing."""
     cells = {}
     for role, indices in columns.items():
@@ -226,6 +201,7 @@ def _cells(sheet: Table, row: Row, columns: dict[str, list[int]]) -> dict[str, s
 
 
 def _find(row: WantedSlide, folder: SlideFolder) -> SlideMatch:
+    """Return the files that fit a row. A whole path may lead out of the folder."""
     found = folder.find(row)
     if not row.cell.lower().endswith(SLIDE_SUFFIXES):
         return found
@@ -248,8 +224,7 @@ def _listed(
             f"{sheet.source}, row {row.number} has more cells than the header "
             f"({quoted(row.cells)}). Remove the extra separator, or give the column a header."
         )
-    cells, paths = dict(cells), found.files
-    name, problem = cells.pop("slide"), ""
+    name, paths, problem = cells["slide"], found.files, ""
     if not name:
         name, problem = f"row {row.number}", "it names no slide"
     elif not paths:
@@ -257,16 +232,43 @@ def _listed(
     elif len(paths) > 1:
         files = quoted(map(folder.relative, paths), limit=3)
         problem = f"several files fit ({files}); write the folder and the extension too"
+    case, patient = cells["case"], cells["patient"]
+    slide = CaseSlide(Path(), name, case, cells["site"], cells["block"], patient, "", cells["part"])
     if problem:
         # With the owner, since two patients' missing slides may share a name.
-        owner = re.sub(r"\W", "_", f"{cells['case']} {cells['patient']}".casefold())
+        owner = re.sub(r"\W", "_", f"{case} {patient}".casefold())
         nowhere = folder.root / owner / f"{name.replace('/', ' ')}.missing"
-        return CaseSlide(nowhere, name, **cells, problem=f"Row {row.number}: {problem}.")
-    return CaseSlide(paths[0], name, **cells)
+        return replace(slide, path=nowhere, problem=f"Row {row.number}: {problem}.")
+    return replace(slide, path=paths[0])
+
+
+def _with_doubts(
+    sheet: Table, columns: Columns, slides: dict[int, CaseSlide]
+) -> dict[int, CaseSlide]:
+    """Mark the slides of each block whose rows differ in a column of unknown meaning."""
+    unknown = unknown_columns(sheet, columns)
+    if not unknown:
+        return slides
+    blocks = defaultdict(list)
+    for row in sheet.rows:
+        slide = slides.get(row.number)
+        if slide and slide.block:
+            blocks[_owner(slide), *map(_labels, (slide.part, slide.site, slide.block))].append(row)
+    marked = dict(slides)
+    for rows in blocks.values():
+        if len({slides[row.number].path for row in rows}) > 1:
+            headers = tuple(
+                sheet.header.cells[index]
+                for index in unknown
+                if len({id_key(row.cells[index]) for row in rows} - {""}) > 1
+            )
+            for row in rows:
+                marked[row.number] = replace(slides[row.number], doubtful_columns=headers)
+    return marked
 
 
 def _without_repeats(sheet: Table, rows: dict[int, CaseSlide]) -> list[CaseSlide]:
-    """A slide with a row for each of its cores has all their sites."""
+    """Return each slide once. One that has a row for each of its cores gets all their sites."""
     slides: dict[Path, CaseSlide] = {}
     for number, slide in rows.items():
         first = slides.setdefault(slide.path, slide)
@@ -302,7 +304,7 @@ def _owner_key(text: str) -> str:
 
 
 def _in_cases(slides: list[CaseSlide]) -> tuple[list[CaseSlide], list[str]]:
-    """One spelling for each case, and the cases that had to be split between patients."""
+    """Give each case one spelling. Also return the cases that had to be split between patients."""
     spelling: dict[str, str] = {}
     patients: dict[str, dict[str, str]] = defaultdict(dict)
     for slide in slides:
@@ -326,6 +328,7 @@ def _in_cases(slides: list[CaseSlide]) -> tuple[list[CaseSlide], list[str]]:
 
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Return the slides' names, each with as much of its path as tells it from the others."""
     names = list(map(slide_name, paths))
     for depth in range(1, max((len(path.parts) for path in paths), default=0) + 1):
         counts = Counter(names)

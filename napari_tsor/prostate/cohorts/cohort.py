@@ -9,6 +9,7 @@ from typing import get_args
 
 from napari_tsor.errors import SlideError, TableError
 from napari_tsor.progress import Listener, ignore
+from napari_tsor.prostate.cohorts.folder_owners import WantedSlide
 from napari_tsor.prostate.cohorts.label_table import (
     CONTRADICTORY,
     Label,
@@ -19,7 +20,7 @@ from napari_tsor.prostate.cohorts.label_table import (
     slide_key,
 )
 from napari_tsor.prostate.cohorts.sicap import whole_slides
-from napari_tsor.prostate.cohorts.slide_folder import SlideFolder, WantedSlide
+from napari_tsor.prostate.cohorts.slide_folder import SlideFolder
 from napari_tsor.prostate.config import LabelColumns
 from napari_tsor.prostate.gleason import GRADES, Gleason
 from napari_tsor.slides.files import slide_name
@@ -32,6 +33,8 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 
 @dataclass(frozen=True)
 class LabelledSlide:
+    """A slide file with its grade, its patient and its split."""
+
     name: str
     """The file's name without its extension, or its path in the folder if others share it."""
     path: Path
@@ -42,44 +45,51 @@ class LabelledSlide:
     split: Split
     centre: str | None = None
     group: str = ""
-    """Shared by one patient's slides and one core's sections, once the cohort has been split."""
+    """The name that one patient's slides and one core's sections share. Splitting sets it."""
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """The usable slides of a label table, and the rows that were left out."""
+
     slides: tuple[LabelledSlide, ...]
     left_out: tuple[LeftOutRow, ...]
     columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The headers that were used for each role."""
     unlabelled: tuple[Path, ...] = ()
+    """The slide files that no row names."""
     note_rows: tuple[int, ...] = ()
+    """The numbers of the rows that were read as notes."""
     folder: Path = Path()
-    """Where the slides and their masks lie."""
+    """The folder that holds the slides and their masks."""
     table: Path = Path()
     patients: Mapping[str, str] = field(default_factory=dict)
-    """By fingerprint, for the rows that are left out too."""
+    """The patient of each slide's fingerprint, including the slides that are left out."""
 
     def counts(self) -> str:
+        """Describe how many slides each split and grade has, and how many rows are left out."""
         lines = []
         for split in SPLITS:
-            if counts := Counter(case.isup for case in self.slides if case.split == split):
+            if counts := Counter(one.isup for one in self.slides if one.split == split):
                 grades = ", ".join(f"ISUP {isup}: {counts[isup]:,}" for isup in GRADES)
                 lines.append(f"Slides in {split}: {counts.total():,} ({grades})")
         if not self.slides:
             lines.append("No slide can be used.")
-        if kinds := Counter(problem.kind for problem in self.left_out):
+        if kinds := Counter(row.kind for row in self.left_out):
             reasons = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common())
             lines.append(f"Rows left out: {kinds.total():,} ({reasons})")
         return "\n".join(lines)
 
     def summary(self) -> str:
+        """Describe the columns used, the counts, and what was passed over."""
         used = "; ".join(f"{role}: {quoted(headers)}" for role, headers in self.columns.items())
         lines = [f"Columns used - {used}", self.counts()]
-        if anonymous := sum(case.patient is None for case in self.slides):
+        if anonymous := sum(slide.patient is None for slide in self.slides):
             lines.append(f"Slides with no patient id, each taken as one patient: {anonymous:,}")
         if self.note_rows:
-            numbers = ", ".join(map(str, self.note_rows[:10])) + ", ..." * (
-                len(self.note_rows) > 10
-            )
+            numbers = ", ".join(map(str, self.note_rows[:10]))
+            if len(self.note_rows) > 10:
+                numbers += ", ..."
             lines.append(f"Rows read as notes: {numbers}")
         if self.unlabelled:
             names = quoted((path.name for path in self.unlabelled), limit=3)
@@ -87,42 +97,47 @@ class Cohort:
         return "\n".join(lines)
 
     def report(self, per_kind: int | None = 20) -> str:
-        """The summary, then the rows left out, up to `per_kind` of each kind."""
+        """Return the summary, then the rows left out, up to `per_kind` of each kind."""
         lines = [self.summary()]
-        for kind in dict.fromkeys(problem.kind for problem in self.left_out):
-            problems = [problem for problem in self.left_out if problem.kind == kind]
-            shown = problems[:per_kind]
-            lines.append(f"{kind.capitalize()} ({len(problems):,}):")
-            lines += [f"  {problem.slide}: {problem.detail}" for problem in shown]
-            if len(shown) < len(problems):
-                lines.append(f"  and {len(problems) - len(shown):,} more; --check lists them all.")
+        for kind in dict.fromkeys(row.kind for row in self.left_out):
+            rows = [row for row in self.left_out if row.kind == kind]
+            shown = rows[:per_kind]
+            lines.append(f"{kind.capitalize()} ({len(rows):,}):")
+            lines += [f"  {row.slide}: {row.detail}" for row in shown]
+            if len(shown) < len(rows):
+                lines.append(f"  and {len(rows) - len(shown):,} more; --check lists them all.")
         return "\n".join(lines)
 
 
 @dataclass(slots=True)
 class _Entry:
-    """A row on its way to becoming a case or a problem."""
+    """A row with its files, while it is being checked."""
 
     label: Label
     problem: LeftOutRow | None
     files: tuple[Path, ...]
     why_missing: str
     content: str | None = None
+    """The fingerprint of the row's file, if it has exactly one that can be read."""
 
     def leave_out(self, kind: str, reason: str) -> None:
-        """The first problem found is the one that is listed."""
+        """Leave the row out. If there are several reasons, the first one found is listed."""
         detail = f"Row {self.label.row}: {reason}."
         self.problem = self.problem or LeftOutRow(self.label.slide, kind, detail)
 
     @property
     def identity(self) -> Hashable:
-        if self.content or not self.label.slide:
-            return self.content or self.label.row
+        """A value that the rows of one slide share."""
+        if self.content:
+            return self.content
+        if not self.label.slide:
+            return self.label.row
         # With no file to compare, two patients' slides may just share a name.
         return slide_key(self.label.slide), id_key(self.label.patient or "")
 
     @property
     def rank(self) -> int:
+        """How held out the row's split is."""
         return SPLITS.index(self.label.split or "train")
 
 
@@ -132,7 +147,7 @@ def load_cohort(
     columns: LabelColumns = LabelColumns(),  # noqa: B008
     listener: Listener = ignore,
 ) -> Cohort:
-    """Each usable slide once, in the table's order, and one problem for each row left out."""
+    """Return each usable slide once, in the table's order, and a reason for each row left out."""
     if not slides.is_dir():
         raise SlideError(f"{slides} is not a folder. Choose the folder that holds the slides.")
     labels = labels or own_table(slides)
@@ -159,8 +174,9 @@ def load_cohort(
     _leave_out_leaks(entries)
     kept = {_keep_one(group) for group in same_slide.values()}
     named = {path for entry in entries for path in entry.files}
+    usable = [entry for entry in entries if entry.label.row in kept]
     return Cohort(
-        slides=tuple(_cases([entry for entry in entries if entry.label.row in kept], slides)),
+        slides=tuple(_labelled_slides(usable, slides)),
         left_out=tuple(entry.problem for entry in entries if entry.problem),
         columns=table.columns,
         unlabelled=tuple(path for path in folder.files if path not in named),
@@ -176,7 +192,7 @@ def load_cohort(
 
 
 def own_table(slides: Path) -> Path | None:
-    """The label table of PANDA or SICAPv2, given its folder or its folder of images."""
+    """Return the label table of PANDA or SICAPv2, given its folder or its folder of images."""
     for images, name in (("train_images", "train.csv"), ("images", "wsi_labels.xlsx")):
         root = slides.absolute().parent if slides.name == images else slides
         if (root / images).is_dir() and (root / name).is_file():
@@ -185,6 +201,7 @@ def own_table(slides: Path) -> Path | None:
 
 
 def _identify(entries: Sequence[_Entry], folder: SlideFolder) -> None:
+    """Fingerprint each row's file, and leave out the rows with unreadable or several files."""
     paths = list({path for entry in entries for path in entry.files})
     # Slides often lie on a network drive, where reading several at once hides the wait.
     with ThreadPool(8) as pool:
@@ -210,7 +227,7 @@ def _content(path: Path) -> str | None:
 
 
 def _leave_out_contradictions(group: Sequence[_Entry]) -> None:
-    """Rows for one slide stand or fall together."""
+    """Leave out all the rows of one slide if they disagree, or if one of them is faulty."""
     labels = [entry.label for entry in group]
     faulty = next((label for label in labels if label.problem), None)
     differs = (
@@ -222,7 +239,9 @@ def _leave_out_contradictions(group: Sequence[_Entry]) -> None:
     if faulty:
         reason = f"the same slide is in row {faulty.row}, which needs correcting first"
     elif differs or len(owners) > len({name for name, _ in owners}):
-        rows = "; ".join(map(_describe, labels[:4])) + "; ..." * (len(labels) > 4)
+        rows = "; ".join(map(_describe, labels[:4]))
+        if len(labels) > 4:
+            rows += "; ..."
         reason = f"the same slide has different labels ({rows}); keep the right row"
     else:
         return
@@ -236,39 +255,27 @@ def _describe(label: Label) -> str:
     return f"row {label.row}: {quoted([label.slide])}, {grade}{patient}"
 
 
-class Families:
-    """Things that are linked, directly or through others, have the same leader."""
-
-    def __init__(self) -> None:
-        self._above: dict[Hashable, Hashable] = {}
-
-    def join(self, one: Hashable, other: Hashable) -> None:
-        self._above[self.leader(one)] = self.leader(other)
-
-    def leader(self, item: Hashable) -> Hashable:
-        while (above := self._above.get(item, item)) != item:
-            self._above[item] = self._above.get(above, above)
-            item = above
-        return item
-
-
 def _leave_out_leaks(entries: Sequence[_Entry]) -> None:
-    """Rows linked by patient or content belong to the most held-out split among them.
+    """Leave out each row whose patient or file is also in a more held-out split.
 
     A row with a problem of its own still counts: once it is corrected, it will be tested on.
     """
-    linked = Families()
+    from scipy.cluster.hierarchy import DisjointSet  # slow to load
+
+    linked = DisjointSet(entry.identity for entry in entries)
+    first_of_patient: dict[str, _Entry] = {}
     for entry in entries:
         if entry.label.patient:
-            # A frozenset cannot be mistaken for a slide's identity.
-            linked.join(entry.identity, frozenset([id_key(entry.label.patient)]))
-    families = [linked.leader(entry.identity) for entry in entries]
+            first = first_of_patient.setdefault(id_key(entry.label.patient), entry)
+            linked.merge(first.identity, entry.identity)
+    families = [linked[entry.identity] for entry in entries]
     most_held_out: dict[Hashable, _Entry] = {}
     for family, entry in zip(families, entries, strict=True):
         if entry.rank > most_held_out.setdefault(family, entry).rank:
             most_held_out[family] = entry
     for family, entry in zip(families, entries, strict=True):
-        if entry.rank < (other := most_held_out[family]).rank:
+        other = most_held_out[family]
+        if entry.rank < other.rank:
             shared = "slide" if entry.identity == other.identity else "patient"
             entry.leave_out(
                 "split overlap",
@@ -278,7 +285,7 @@ def _leave_out_leaks(entries: Sequence[_Entry]) -> None:
 
 
 def _keep_one(group: Iterable[_Entry]) -> int | None:
-    """The row that stands for a slide: the first of those that say most about it."""
+    """Return the number of the row that says most about a slide, and leave out the copies."""
     usable = [entry for entry in group if not entry.problem]
     if not usable:
         return None
@@ -290,7 +297,7 @@ def _keep_one(group: Iterable[_Entry]) -> int | None:
     return best.label.row
 
 
-def _cases(entries: Sequence[_Entry], root: Path) -> Iterator[LabelledSlide]:
+def _labelled_slides(entries: Sequence[_Entry], root: Path) -> Iterator[LabelledSlide]:
     names = Counter(slide_name(entry.files[0]) for entry in entries)
     # One spelling for each patient and centre, so that callers can group by them.
     patients: dict[str, str] = {}
@@ -301,7 +308,8 @@ def _cases(entries: Sequence[_Entry], root: Path) -> Iterator[LabelledSlide]:
         assert label.split
         assert label.isup is not None
         name = slide_name(path)
-        name = name if names[name] == 1 else path.relative_to(root).as_posix()
+        if names[name] > 1:
+            name = path.relative_to(root).as_posix()
         patient = label.patient and patients.setdefault(id_key(label.patient), label.patient)
         centre = label.centre and centres.setdefault(id_key(label.centre), label.centre)
         grades = (label.isup, label.gleason)

@@ -44,7 +44,7 @@ UNREADABLE = "unreadable label"
 
 @dataclass(frozen=True, slots=True)
 class LeftOutRow:
-    """Why a row is left out."""
+    """A row of a label table that is not used, with the kind of fault and an explanation."""
 
     slide: str
     kind: str
@@ -53,7 +53,10 @@ class LeftOutRow:
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """One row. With a problem it has no grade, but still says whose slide is held out."""
+    """What one row says about its slide.
+
+    A row with a problem has no grade, but it still says whose slide is held out.
+    """
 
     row: int
     slide: str
@@ -68,10 +71,13 @@ class Label:
 
 @dataclass(frozen=True)
 class LabelTable:
+    """The rows of a label table, and how its columns were understood."""
+
     labels: tuple[Label, ...]
     columns: Mapping[str, tuple[str, ...]]
     """The headers that were used for each role."""
     note_rows: tuple[int, ...]
+    """The numbers of the rows that were read as notes."""
 
 
 _PATTERN = "(gleason|gs|pattern|grade|score)*"
@@ -133,14 +139,16 @@ def read_labels(path: Path, columns: LabelColumns = LabelColumns()) -> LabelTabl
 
 
 def id_key(text: str) -> str:
-    """An id without what typing and spreadsheets change: case, leading zeros and a final ".0"."""
+    """Return an id without its letter case, leading zeros or final ".0", which typing changes."""
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
     number = re.fullmatch(r"(\d+)([.,]0+)?", key)
-    return (number[1].lstrip("0") or "0") if number else key
+    if number:
+        return number[1].lstrip("0") or "0"
+    return key
 
 
 def slide_key(text: str) -> tuple[str, ...]:
-    """The folders and the name in a slide cell or a path, without its extension."""
+    """Return the folders and the name in a slide cell or a path, without its extension."""
     *folders, name = text.replace("\\", "/").split("/")
     if name.lower().endswith(SLIDE_SUFFIXES):
         name = slide_name(Path(name))
@@ -157,7 +165,7 @@ def _header_help(chosen: Mapping[str, str]) -> str:
 
 
 def _mentioned_grade(header: str) -> str | None:
-    """The role of a header such as "ISUP revised"."""
+    """Return the kind of grade that a header mentions, as in "ISUP revised"."""
     # REDCap's "isup_complete" and "isup___2" hold 0, 1 or 2, which are not grades.
     other = r"%|percent|pct|tertiary|primary|secondary|_complete$|___|\(choice="
     if re.search(other, header, re.IGNORECASE):
@@ -173,8 +181,10 @@ def _columns_by_name(headers: Sequence[str], chosen: Mapping[str, str]) -> dict[
         exact = [index for index, header in enumerate(headers) if header == name.strip()]
         alike = [i for i, text in enumerate(headers) if text and letters(text) == letters(name)]
         roles[role] = exact or alike
-    settled = {*chosen, *(("primary", "secondary") if "gleason" in chosen else ())}
-    free = [i for i in range(len(headers)) if not any(i in taken for taken in roles.values())]
+    settled = set(chosen)
+    if "gleason" in chosen:
+        settled |= {"primary", "secondary"}
+    free = _free_columns(headers, roles)
     for index in free:
         found = role_of(headers[index], USUAL_NAMES) or _mentioned_grade(headers[index])
         if found and found not in settled:
@@ -192,7 +202,12 @@ def _columns_by_name(headers: Sequence[str], chosen: Mapping[str, str]) -> dict[
     return roles
 
 
+def _free_columns(headers: Sequence[str], roles: Mapping[str, Sequence[int]]) -> list[int]:
+    return [i for i in range(len(headers)) if not any(i in taken for taken in roles.values())]
+
+
 def _find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int]]:
+    """Return the columns for each role, going by their headers and then by their cells."""
     headers = table.header.cells
     roles = _columns_by_name(headers, chosen)
     for role, name in chosen.items():
@@ -222,7 +237,7 @@ def _find_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, list[int
         raise TableError(f"{table.source}: no column holds grades. {_header_help(chosen)}")
     # Overlooking the split would train on test slides, so it counts under any header.
     if "split" not in chosen:
-        free = [i for i in range(len(headers)) if not any(i in taken for taken in roles.values())]
+        free = _free_columns(headers, roles)
         roles["split"] += [index for index in free if mostly(index, _parse_split)]
     return roles
 
@@ -245,7 +260,10 @@ def _refuse_second_table(
 
 
 def note_rows(table: Table, graded: set[int], slide_column: int) -> Iterator[int]:
-    """Totals, comments and prose below the table. In doubt a row is a label, and so is listed."""
+    """Yield the numbers of the rows that are totals, comments, or prose below the table.
+
+    In doubt a row counts as a label, so that it is listed if it cannot be used.
+    """
     last_graded = max(graded, default=table.rows[-1].number)
     last_label = table.header.number
     for row in table.rows:
@@ -294,6 +312,8 @@ class _RowError(Exception):
 
 @dataclass(frozen=True)
 class _RowReader:
+    """Reads the rows of a table whose columns are known."""
+
     table: Table
     roles: Mapping[str, Sequence[int]]
 
@@ -330,7 +350,9 @@ class _RowReader:
         return Label(row.number, slide, isup, gleason, patient, split, problem, centre, case)
 
     def _split(self, row: Row) -> Split:
-        split = self._agreed(row, "split", _parse_split) if self.roles["split"] else "train"
+        if not self.roles["split"]:
+            return "train"
+        split = self._agreed(row, "split", _parse_split)
         if split is None:
             raise _RowError("it has no split; write train, validation or test")
         return split
@@ -340,16 +362,18 @@ class _RowReader:
         scores = self._scores(row)
         if isup is None and scores is None:
             raise _RowError('it has no grade; write one, or 0 or "benign" for a benign slide')
-        fitting = [s for s in (SCORES if scores is None else scores) if isup in (None, s.isup)]
+        possible = SCORES if scores is None else scores
+        fitting = [score for score in possible if isup in (None, score.isup)]
         if len({score.isup for score in fitting}) != 1:
             cells = self._describe(row, "gleason", "primary", "secondary", "isup")
             if fitting:
                 raise _RowError(f"{cells} could be 3+4 or 4+3; write both patterns")
             raise _RowError(f"{cells} disagree; correct one of them", CONTRADICTORY)
-        return fitting[0].isup, fitting[0] if scores and len(fitting) == 1 else None
+        gleason = fitting[0] if scores and len(fitting) == 1 else None
+        return fitting[0].isup, gleason
 
     def _scores(self, row: Row) -> frozenset[Gleason] | None:
-        """What the Gleason columns leave possible: a sum narrows it, and the patterns settle it."""
+        """Return the scores that fit all the Gleason columns, or None if those are empty."""
         claims = list(self._parsed(row, "gleason", possible_scores))
         if claims and not frozenset.intersection(*claims):
             raise self._rival_columns(row, "gleason")
@@ -363,6 +387,7 @@ class _RowReader:
         return frozenset.intersection(*claims) if claims else None
 
     def _agreed(self, row: Row, role: str, parse: Callable[[str], _Value]) -> _Value | None:
+        """Return the value that all the columns of a role give, or None if they are empty."""
         values = set(self._parsed(row, role, parse))
         if len(values) > 1:
             raise self._rival_columns(row, role)

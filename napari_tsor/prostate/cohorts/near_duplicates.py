@@ -1,4 +1,4 @@
-"""Finding slides that are sections of one core, which must not lie on both sides of a split."""
+"""Find slides that are sections of one core, which must not lie on both sides of a split."""
 
 import io
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from napari_tsor.errors import passing_over_slide_faults
 from napari_tsor.progress import Listener, Progress
 from napari_tsor.prostate.cohorts.cohort import LabelledSlide
+from napari_tsor.prostate.cohorts.texture import FLIPS, texture, without_rim
 from napari_tsor.read_ahead import THREADS
 from napari_tsor.slides.identity import checksum
 from napari_tsor.slides.slide import Slide
@@ -26,7 +27,6 @@ _CANDIDATES = 4
 _SAME_SHAPE = 0.7
 _SAME_TEXTURE = 0.45
 _MIN_OVERLAP = 400  # pixels; fewer could agree by chance
-_FLIPS = ((), (-2,), (-1,), (-2, -1))
 
 Picture = NDArray[np.uint8]
 
@@ -38,17 +38,17 @@ class _Pair:
     flip: int
 
 
-def near_duplicates(cases: Sequence[LabelledSlide], listener: Listener) -> list[tuple[int, int]]:
-    """Pairs of positions whose tissue has one outline and, once aligned, one texture."""
+def near_duplicates(slides: Sequence[LabelledSlide], listener: Listener) -> list[tuple[int, int]]:
+    """Return the positions of each two slides whose tissue has the same outline and texture."""
     pictures: list[Picture] = []
     with ThreadPool(THREADS) as pool:
-        for picture in pool.imap(_cached_picture, cases):
+        for picture in pool.imap(_cached_picture, slides):
             pictures.append(picture)
-            listener(Progress("Looking for sections of the same core", len(pictures), len(cases)))
+            listener(Progress("Looking for sections of the same core", len(pictures), len(slides)))
         pairs = _similar_shapes(pictures)
         scores = pool.imap(
             lambda pair: texture_agreement(
-                pictures[pair.first], np.flip(pictures[pair.second], _FLIPS[pair.flip])
+                pictures[pair.first], np.flip(pictures[pair.second], FLIPS[pair.flip])
             ),
             pairs,
             chunksize=8,
@@ -61,13 +61,13 @@ def near_duplicates(cases: Sequence[LabelledSlide], listener: Listener) -> list[
     return sorted(found)
 
 
-def _cached_picture(case: LabelledSlide) -> Picture:
+def _cached_picture(labelled: LabelledSlide) -> Picture:
     picture = np.zeros((_WIDTH, _LENGTH), np.uint8)
     with passing_over_slide_faults():  # such a slide is listed when its patches are cut
-        file = cache_dir() / "sections" / f"{checksum(case.path)}-{_CACHE_VERSION}.npy"
+        file = cache_dir() / "sections" / f"{checksum(labelled.path)}-{_CACHE_VERSION}.npy"
         with suppress(OSError, ValueError, EOFError):  # absent or damaged
             return np.load(io.BytesIO(file.read_bytes()))
-        with Slide(case.path) as slide:
+        with Slide(labelled.path) as slide:
             picture = upright_density(slide.overview(1024))
         with atomic(file) as draft:
             np.save(draft, picture)
@@ -75,7 +75,7 @@ def _cached_picture(case: LabelledSlide) -> Picture:
 
 
 def upright_density(overview: Picture) -> Picture:
-    """The stain's density, with the tissue's long axis across and its extent filling the frame."""
+    """Return the stain's density, turned and scaled so that the tissue fills the frame."""
     red, green, _ = (
         np.log(white / np.clip(channel, 1, white, dtype=np.float32))
         for channel, white in zip(cv2.split(overview), glass_colour(overview), strict=True)
@@ -96,7 +96,7 @@ def upright_density(overview: Picture) -> Picture:
 
 
 def _similar_shapes(pictures: Sequence[Picture]) -> list[_Pair]:
-    """Each slide's few most similar others, which spares aligning every pair."""
+    """Pair each slide with the few of most similar shape, which spares aligning every pair."""
     size = (_LENGTH // 8, _WIDTH // 8)
     small = np.array(
         [cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in pictures],
@@ -104,7 +104,7 @@ def _similar_shapes(pictures: Sequence[Picture]) -> list[_Pair]:
     ).reshape(-1, *size[::-1])
     small -= small.mean(axis=(1, 2), keepdims=True)
     small /= np.linalg.norm(small, axis=(1, 2), keepdims=True) + 1e-6
-    turned = [np.flip(small, flip).reshape(len(small), -1) for flip in _FLIPS]
+    turned = [np.flip(small, flip).reshape(len(small), -1) for flip in FLIPS]
     pairs = set()
     for start in range(0, len(small), 256):
         block = np.hstack([turned[0][start : start + 256] @ others.T for others in turned])
@@ -118,7 +118,7 @@ def _similar_shapes(pictures: Sequence[Picture]) -> list[_Pair]:
 
 
 def texture_agreement(first: Picture, second: Picture) -> float:
-    """The correlation of the detail inside the tissue; any two cores share much of an outline."""
+    """Align two pictures, and return the correlation of their textures where both have tissue."""
     fixed, moving = first.astype(np.float32), second.astype(np.float32)
     warp: Any = np.eye(2, 3, dtype=np.float32)
     until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3)
@@ -129,13 +129,8 @@ def texture_agreement(first: Picture, second: Picture) -> float:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     moving = cv2.warpAffine(moving, warp, (_LENGTH, _WIDTH), flags=flags)
     both = cv2.medianBlur((np.minimum(fixed, moving) > 40).view(np.uint8), 5)
-    inside = cv2.erode(both, np.ones((5, 5), np.uint8)).astype(np.float32)
+    inside = without_rim(both, is_cropped=True)
     if inside.sum() < _MIN_OVERLAP:
         return 0.0
-
-    def local_mean(picture: Any, sigma: float) -> Any:
-        total, weight = (cv2.GaussianBlur(x, (0, 0), sigma) for x in (picture * inside, inside))
-        return total[inside > 0] / weight[inside > 0]
-
-    one, other = (local_mean(picture, 0.8) - local_mean(picture, 3) for picture in (fixed, moving))
+    one, other = (texture(picture, inside, 0.8)[inside > 0] for picture in (fixed, moving))
     return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-6))

@@ -1,4 +1,4 @@
-"""Running a piece of work on each slide of a cohort."""
+"""Run a piece of work on each slide of a cohort."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -24,43 +24,46 @@ _Made = TypeVar("_Made")
 def place_for(
     config: JobConfig, slides: Sequence[Path], *files: Path, threads: int = SLIDES_AT_ONCE
 ) -> Place:
-    """A worker that lacks a shared disk is an error, and not a run of unreadable slides."""
+    """Return where a job's work runs, with the files and folders that every worker must see.
+
+    A worker that lacks the shared disk then gives one error, not a run of unreadable slides.
+    """
     folders = [folder for folder in dict.fromkeys(s.parent for s in slides) if folder.is_dir()]
     return Place(threads, config.scheduler, [*files, *folders[:_FOLDERS_CHECKED]])
 
 
 def each_usable(
     work: Callable[[LabelledSlide, Listener], _Made],
-    cases: Sequence[LabelledSlide],
+    slides: Sequence[LabelledSlide],
     place: Place,
     stage: str,
     listener: Listener,
 ) -> tuple[dict[LabelledSlide, _Made], list[LeftOutRow]]:
-    """What `work` makes of each slide, and the reason for each slide that it cannot use."""
+    """Return what `work` makes of each slide, and the reason for each slide that it cannot use."""
     made: dict[LabelledSlide, _Made] = {}
-    problems: list[LeftOutRow] = []
-    portable = [replace(case, path=case.path.absolute()) for case in cases]
+    left_out: list[LeftOutRow] = []
+    portable = [replace(slide, path=slide.path.absolute()) for slide in slides]
     outcomes = run_each(
         partial(_attempt, work), portable, place, stage, listener, instead=_unusable
     )
     with closing(outcomes):
-        for case, outcome in zip(cases, outcomes, strict=True):
+        for slide, outcome in zip(slides, outcomes, strict=True):
             if isinstance(outcome, LeftOutRow):
-                problems.append(outcome)
-                listener(Notice(f"Left out {case.name}: {outcome.detail}"))
+                left_out.append(outcome)
+                listener(Notice(f"Left out {slide.name}: {outcome.detail}"))
             else:
-                made[case] = outcome
-    return made, problems
+                made[slide] = outcome
+    return made, left_out
 
 
 def _attempt(
-    work: Callable[[LabelledSlide, Listener], _Made], case: LabelledSlide, listener: Listener
+    work: Callable[[LabelledSlide, Listener], _Made], slide: LabelledSlide, listener: Listener
 ) -> _Made | LeftOutRow:
     try:
-        return work(case, listener)
+        return work(slide, listener)
     except Exception as error:
-        return _unusable(case, error)
+        return _unusable(slide, error)
 
 
-def _unusable(case: LabelledSlide, error: Exception) -> LeftOutRow:
-    return LeftOutRow(case.name, "unusable slide", slide_fault(error))
+def _unusable(slide: LabelledSlide, error: Exception) -> LeftOutRow:
+    return LeftOutRow(slide.name, "unusable slide", slide_fault(error))

@@ -1,4 +1,4 @@
-"""REDCap spreads a record over several rows: one for each event and each repeated form."""
+"""Read REDCap exports, in which a record has a row for each event and each repeated form."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
-"""SICAPv2 comes as overlapping patches. This puts each slide, and its mask, together again."""
+"""Put the slides and masks of SICAPv2 together again from its overlapping patches."""
 
 import hashlib
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -24,19 +25,20 @@ _NAME = re.compile(r"(\w+?)_Block_Region_(\d+)_(\d+)_(\d+)_xini_\d+_yini_\d+\.(?
 # SICAPv2's 0 to 3 (benign, then patterns 3 to 5) as the values of PANDA's Radboud masks.
 _MASK_VALUES = np.array([1, 3, 4, *[5] * 253], np.uint8)
 
-Place = tuple[int, int, int]
-"""A region, and a row and a column in it."""
+_Position = tuple[int, int, int]
+"""A patch's region, and its row and column in it."""
 
 
 def whole_slides(folder: Path, listener: Listener) -> Path:
-    """`folder` itself, or for SICAPv2 a folder of slides that were made from its patches."""
+    """Return `folder`, or for SICAPv2 a folder of slides that are made from its patches."""
     slides = _patches(folder / "images") or _patches(folder)
     if not slides:
         return folder
-    images = next(iter(next(iter(slides.values())).values())).parent
+    first_slide = next(iter(slides.values()))
+    images = next(iter(first_slide.values())).parent
     masks = _patches(images.with_name("masks"))
     files = [file for part in (slides, masks) for one in part.values() for file in one.values()]
-    state = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+    state = [_state(file) for file in files]
     target = cache_dir() / "sicap" / hashlib.sha256(repr(state).encode()).hexdigest()[:16]
     for done, (name, patches) in enumerate(slides.items()):
         if (target / f"{name}.tiff").exists():
@@ -54,16 +56,22 @@ def whole_slides(folder: Path, listener: Listener) -> Path:
     return target
 
 
-def _patches(folder: Path) -> dict[str, dict[Place, Path]]:
-    slides: dict[str, dict[Place, Path]] = defaultdict(dict)
+def _state(file: Path) -> tuple[str, int, int]:
+    stat = file.stat()
+    return file.name, stat.st_size, stat.st_mtime_ns
+
+
+def _patches(folder: Path) -> dict[str, dict[_Position, Path]]:
+    """Return the patch files in a folder, by slide and by place."""
+    slides: dict[str, dict[_Position, Path]] = defaultdict(dict)
     for file in sorted(folder.glob("*_Block_Region_*")):
         if match := _NAME.fullmatch(file.name):
             slides[match[1]][int(match[2]), int(match[3]), int(match[4])] = file
     return slides
 
 
-def _corners(patches: dict[Place, Path]) -> dict[Place, tuple[int, int]]:
-    """Each patch's (y, x), with the regions below one another and a patch of glass between."""
+def _corners(patches: dict[_Position, Path]) -> dict[_Position, tuple[int, int]]:
+    """Return each patch's (y, x), with the regions below one another and glass between them."""
     if max(max(place) for place in patches) > _MAX_INDEX:
         raise SlideError(f"a patch's name gives it a row or column over {_MAX_INDEX}.")
     corners, top = {}, 0
@@ -73,13 +81,14 @@ def _corners(patches: dict[Place, Path]) -> dict[Place, tuple[int, int]]:
         for place in places:
             y, x = (place[1] - first_row) * _STRIDE, (place[2] - first_column) * _STRIDE
             corners[place] = (top + y, x)
-        top = -(-max(corners[place][0] for place in places) // _SIDE) * _SIDE + 2 * _SIDE
+        lowest = max(corners[place][0] for place in places)
+        top = (math.ceil(lowest / _SIDE) + 2) * _SIDE
     return corners
 
 
 def _join(
-    patches: dict[Place, Path],
-    corners: dict[Place, tuple[int, int]],
+    patches: dict[_Position, Path],
+    corners: dict[_Position, tuple[int, int]],
     read: Callable[[Path], NDArray[np.uint8]],
     background: int,
 ) -> NDArray[np.uint8]:

@@ -1,38 +1,42 @@
-"""Find the file that each row of a table names, and never another patient's in its place."""
+"""Find the file that each row of a table names, and never another patient's in its place.
+
+A file must have the name that is written, and then pass two rules:
+
+1. The folders that the cell names are really there, unless the slides have plainly been moved.
+2. The folders that the cell does not name are not another case's or patient's.
+"""
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
+from napari_tsor.prostate.cohorts.folder_owners import (
+    FolderOwners,
+    Folders,
+    WantedSlide,
+    holds_id,
+    is_code,
+    plain,
+)
 from napari_tsor.prostate.cohorts.label_table import id_key
 from napari_tsor.slides.files import SLIDE_SUFFIXES, find_slides, is_annotation_mask, slide_name
 from napari_tsor.tables import quoted
 
 _CHANGED_BY_EXCEL = re.compile(r"\d([.,]\d+)?e\+\d+|\d{4}-\d\d-\d\d|\d\d?-[a-z]{3}", re.IGNORECASE)
-_ABSOLUTE = re.compile(r"[/\\~]|\w+:[/\\]")
-_NOBODYS_FOLDER = re.compile(r"\w:|(\w+[ _])?(slides?|scans?|images?|wsis?|data|files|svs)")
+_GENERAL_FOLDER = re.compile(r"\w:|~|slides?|scans?|images?|wsis?|data|files|svs")
+_MOST_SLIDES_OF_A_PATIENT = 50
 _TCGA_FILE = re.compile(r"(((tcga-\w\w-\w{4})-(\d\d))[a-z])-\w\w-\w{3}(?=\.|$)")
-
-Folders = tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class WantedSlide:
-    """The slide cell of a row, and whose slide the row says it is."""
-
-    cell: str
-    case: str = ""
-    patient: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class SlideMatch:
+    """The files that fit a row, or the reason why none does."""
+
     files: tuple[Path, ...]
-    """Several if the row does not tell them apart."""
+    """There are several if the row does not tell them apart."""
     why_none: str = ""
 
 
@@ -42,25 +46,34 @@ class SlideFolder:
     def __init__(self, root: Path, rows: Sequence[WantedSlide]) -> None:
         self.root = root
         self.files = [path for path in find_slides(root) if not is_annotation_mask(path)]
-        self._above = {_parts(str(path)) for path in (root.absolute(), root.resolve())}
+        self._roots = [_parts(str(path)) for path in (root.absolute(), root.resolve())]
+        self._below = {path: _parts(self.relative(path))[:-1] for path in self.files}
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in self.files:
             for name in set(_names_of(path)):
                 self._by_name[name].append(path)
-        self._owners = _FolderOwners(rows)
-        self._rows_by_folders: dict[Folders, list[WantedSlide]] = defaultdict(list)
-        for row in rows:
-            if row.cell:
-                self._rows_by_folders[_parts(row.cell)[:-1]].append(row)
-        stems = (_plain(slide_name(path)) for path in self.files)
+        stems = (plain(slide_name(path)) for path in self.files)
         self._digits = min((len(stem) for stem in stems if stem.isdecimal()), default=0)
         self._table_has_zeros = any(re.fullmatch(r"0\d+", row.cell) for row in rows)
-        self._batches = self._numbered_batches(rows)
+
+        whole = {(*root, *below) for root in self._roots for below in set(self._below.values())}
+        self._present = {folders[start:] for folders in whole for start in range(len(folders))}
+        self._written_slides: Counter[Folders] = Counter()
+        self._written_owners: dict[Folders, set[str]] = defaultdict(set)
+        for row in set(rows):
+            written = _parts(row.cell)[:-1]
+            for depth in range(1, len(written) + 1):
+                self._written_slides[written[:depth]] += 1
+                if row.owner:
+                    self._written_owners[written[:depth]].add(row.owner)
+        self._owners = FolderOwners(rows, set(self._below.values()), self._sole_files(rows))
 
     def relative(self, path: Path) -> str:
+        """Return a file's path below the folder, for a message."""
         return "/".join(path.parts[len(self.root.parts) :])
 
     def find(self, row: WantedSlide) -> SlideMatch:
+        """Return the files that fit a row of the table."""
         namesakes = self._namesakes(row.cell)
         placed = [path for path in namesakes if self._is_where_written(path, row)]
         allowed = [path for path in placed if not self._is_anothers(path, row)]
@@ -68,72 +81,76 @@ class SlideFolder:
             return SlideMatch((), self._why_none(row, namesakes, placed))
         if len(placed) == 1:
             return SlideMatch((placed[0],))
-        own = [path for path in allowed if self._owners.is_own(self._folders(path), row)]
+        own = [path for path in allowed if self._owners.is_own(self._below[path], row)]
         return SlideMatch(_best_spelled(row.cell, own or placed))
 
     def _namesakes(self, cell: str) -> list[Path]:
+        """Return the files that have the cell's name, in whatever folder."""
         name = "".join(_parts(cell)[-1:])
         if name in self._by_name:
             return self._by_name[name]
-        if number := re.fullmatch(r"(0|[1-9]\d*)([.,]0+)?", _plain(cell)):
+        if number := re.fullmatch(r"(0|[1-9]\d*)([.,]0+)?", plain(cell)):
             # Spreadsheets drop leading zeros, but from every number of a column.
             digits = 0 if self._table_has_zeros else self._digits
             return self._by_name.get(number[1].zfill(digits), [])
         return []
 
-    def _folders(self, path: Path) -> Folders:
-        return _parts(self.relative(path))[:-1]
+    def _sole_files(self, rows: Sequence[WantedSlide]) -> dict[WantedSlide, Folders]:
+        """Return the folders of each uniquely named file that only one patient's rows ask for."""
+        claims: dict[Path, list[WantedSlide]] = defaultdict(list)
+        for row in rows:
+            paths = self._namesakes(row.cell)
+            if row.owner and len(paths) == 1:
+                claims[paths[0]].append(row)
+        return {
+            claimants[0]: (*self._roots[0], *self._below[path])
+            for path, claimants in claims.items()
+            if len({row.owner for row in claimants}) == 1
+        }
 
     def _is_where_written(self, path: Path, row: WantedSlide) -> bool:
-        written = _parts(row.cell)[:-1]
-        if not written:
+        written, below = _parts(row.cell)[:-1], self._below[path]
+        if any(_ends_with((*root, *below), written) for root in self._roots):
             return True
-        folders = self._folders(path)
-        if any(_ends_with((*above, *folders), written) for above in self._above):
-            return True
-        return _ends_with(written, folders) and self._was_moved(path, row)
+        return _ends_with(written, below) and self._was_moved(path, row)
 
     def _was_moved(self, path: Path, row: WantedSlide) -> bool:
-        """Whether the folders that the cell begins with are just where the root used to be."""
-        written, kept = _parts(row.cell)[:-1], self._folders(path)
-        gone = written[: len(written) - len(kept)]
-        name = _plain(path.name)
-        if self._owners.is_own((*kept, name), row) or _holds_id(name, gone[-1]):
+        """Return whether the folders that the cell begins with are just where the root once was."""
+        written, below = _parts(row.cell)[:-1], self._below[path]
+        name, root = plain(path.name), self._roots[0]
+        own = row.case or row.patient
+        if any(self._owners.is_named_after(one, own) for one in (*root[-1:], *below, name)):
             return True
-        if any(above[-1:] == gone[-1:] for above in self._above):
-            return True
+        if written in self._present:  # the folder is here, and the file is not in it
+            return False
+        old_root = written[: len(written) - len(below)]
+        gone = [
+            folder
+            for folder in old_root
+            if not (_GENERAL_FOLDER.fullmatch(folder) or folder in root or holds_id(name, folder))
+        ]
         if any(map(self._owners.is_anyones, gone)):
             return False
-        neighbours = self._rows_by_folders[written]
-        if _NOBODYS_FOLDER.fullmatch(gone[-1]) or _has_several_owners(neighbours):
-            return True
-        is_tables_only_folder = len(self._rows_by_folders) == 1 and len(neighbours) > 1
-        has_numbered_folder = any(re.search(r"\d", folder) for folder in kept)
-        return bool(_ABSOLUTE.match(row.cell)) and (is_tables_only_folder or has_numbered_folder)
+        return (
+            not gone
+            or len(self._written_owners[old_root]) > 1
+            or self._written_slides[old_root] > _MOST_SLIDES_OF_A_PATIENT
+        )
 
     def _is_anothers(self, path: Path, row: WantedSlide) -> bool:
-        """Whether a folder that the cell does not name is another case's or patient's."""
-        if not (row.case or row.patient):
+        """Return whether a folder that the cell does not name is another case's or patient's."""
+        name = plain(path.name)
+        if not row.owner or any(holds_id(name, plain(own)) for own in (row.case, row.patient)):
             return False
-        chosen = [above[-1] for above in self._above if above and not above[-1].isdecimal()]
-        unwritten = {*chosen, *self._folders(path)} - {*_parts(row.cell)[:-1], *self._batches}
-        if not any(self._owners.is_anothers(folder, row) for folder in unwritten):
-            return False
-        name = _plain(path.name)
-        return not any(_holds_id(name, _plain(own)) for own in (row.case, row.patient))
-
-    def _numbered_batches(self, rows: Sequence[WantedSlide]) -> set[str]:
-        """Return the folders such as "1" that hold slides of many patients, not of patient 1."""
-        claims: dict[Path, set[tuple[str, str]]] = defaultdict(set)
-        for row in rows:
-            if (row.case or row.patient) and len(paths := self._namesakes(row.cell)) == 1:
-                claims[paths[0]].add((row.case, row.patient))
-        owners: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        for path, claimants in claims.items():
-            if len(claimants) == 1:
-                for folder in filter(str.isdecimal, self._folders(path)):
-                    owners[folder].update(claimants)
-        return {folder for folder, theirs in owners.items() if len(theirs) > 3}
+        written, root, below = _parts(row.cell)[:-1], self._roots[0], self._below[path]
+        whole = (*root, *below)
+        folders = [whole[:depth] for depth in range(max(len(root), 1), len(whole) + 1)]
+        # The root may be a part of a case's folder, as in "S-0012/HE". "/home/smith" is not one.
+        if len(root) > 1 and is_code(root[-2]) and len(root[-2]) > 4:
+            folders.append(root[:-1])
+        if any(self._owners.is_anothers(one, row) for one in folders if one[-1] not in written):
+            return True
+        return not set(below) <= set(written) and self._owners.belongs_elsewhere(whole, row)
 
     def _why_none(self, row: WantedSlide, namesakes: list[Path], placed: list[Path]) -> str:
         reason = f"the folder has no slide file named {quoted([row.cell])}"
@@ -145,7 +162,8 @@ class SlideFolder:
             )
         name = "".join(_parts(row.cell)[-1:])
         stem = slide_name(Path(name)) if name.endswith(SLIDE_SUFFIXES) else name
-        if similar := namesakes or self._by_name.get(stem) or self._by_name.get(id_key(stem)):
+        similar = namesakes or self._by_name.get(stem) or self._by_name.get(id_key(stem))
+        if similar:
             files = quoted(map(self.relative, similar), limit=3)
             return f"{reason}; if a similar one is meant ({files}), write it that way"
         if _CHANGED_BY_EXCEL.fullmatch(row.cell):
@@ -155,51 +173,15 @@ class SlideFolder:
         return reason
 
 
-class _FolderOwners:
-    """Tells which of a table's cases and patients a folder is named after."""
-
-    def __init__(self, rows: Sequence[WantedSlide]) -> None:
-        self._ids = [{_plain(row.case) for row in rows}, {_plain(row.patient) for row in rows}]
-        self._keys = [set(map(id_key, ids)) for ids in self._ids]
-
-    def is_anyones(self, folder: str) -> bool:
-        return any(id_key(folder) in keys or keys & _ids_in(folder) for keys in self._keys)
-
-    def is_own(self, names: Folders, row: WantedSlide) -> bool:
-        return any(self._is_named_after(name, row) for name in names)
-
-    def is_anothers(self, folder: str, row: WantedSlide) -> bool:
-        if self._is_named_after(folder, row):
-            return False
-        for own, keys in zip((_plain(row.case), _plain(row.patient)), self._keys, strict=True):
-            if own and (id_key(folder) in keys or keys & _ids_in(folder)):
-                return True
-            # "S-0012" is another case than "S-0099", whether or not the table lists it.
-            if _is_code(own) and re.sub(r"\d+", "0", own) == re.sub(r"\d+", "0", folder):
-                return _numbers(own) != _numbers(folder)
-        return False
-
-    def _is_named_after(self, name: str, row: WantedSlide) -> bool:
-        for own, ids in zip((_plain(row.case), _plain(row.patient)), self._ids, strict=True):
-            # "7" may stand for "007", unless the table has that one too.
-            is_same_number = id_key(own) == id_key(name) and name not in ids
-            if own and (own == name or is_same_number or _holds_id(name, own)):
-                return True
-        return False
-
-
-def _plain(text: str) -> str:
-    # Normalised, since macOS stores an accent apart from its letter.
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-
-
 def _parts(path: str) -> Folders:
-    return tuple(filter(None, map(_plain, re.split(r"[/\\]", path))))
+    return tuple(filter(None, map(plain, re.split(r"[/\\]", path))))
 
 
 def _names_of(path: Path) -> Iterator[str]:
-    yield _plain(path.name)
-    yield (stem := _plain(slide_name(path)))
+    """Yield each name by which a cell can mean this file."""
+    yield plain(path.name)
+    stem = plain(slide_name(path))
+    yield stem
     # The GDC names a file after the slide's barcode, which begins with its sample's and patient's.
     if barcode := _TCGA_FILE.match(stem):
         yield from barcode.group(0, 1, 2)
@@ -211,35 +193,8 @@ def _ends_with(whole: Folders, ending: Folders) -> bool:
     return not ending or whole[-len(ending) :] == ending
 
 
-def _is_code(text: str) -> bool:
-    """Whether an id is too distinctive to turn up in a name by chance, as "12" would."""
-    return bool(re.search(r"\d", text)) and (len(text) > 4 or not text.isdecimal())
-
-
-def _numbers(text: str) -> list[str]:
-    return [number.lstrip("0") for number in re.findall(r"\d+", text)]
-
-
-@lru_cache(maxsize=4096)
-def _ids_in(name: str) -> frozenset[str]:
-    """Return the runs of whole words that could be an id, such as "s-12" in "s-12 rescan"."""
-    words = list(re.finditer(r"[^\W_]+", name))
-    runs = (name[one.start() : last.end()] for i, one in enumerate(words) for last in words[i:])
-    return frozenset(filter(_is_code, runs))
-
-
-def _holds_id(name: str, owner: str) -> bool:
-    return owner in name and owner in _ids_in(name)
-
-
-def _has_several_owners(rows: Sequence[WantedSlide]) -> bool:
-    owners = (id_key(row.patient or row.case) for row in rows if row.patient or row.case)
-    first = next(owners, "")
-    return any(owner != first for owner in owners)
-
-
 def _best_spelled(cell: str, paths: list[Path]) -> tuple[Path, ...]:
-    """Where only letter case tells files apart, the cell's spelling decides."""
+    """Return the files that are spelt as in the cell, letter case too, or else all of them."""
     name = unicodedata.normalize("NFC", re.split(r"[/\\]", cell)[-1])
     exact = [
         path

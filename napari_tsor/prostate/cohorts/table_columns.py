@@ -26,10 +26,12 @@ _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
 
 def is_blank(cell: str) -> bool:
+    """Return whether a cell is empty, or says so with a word such as "n/a"."""
     return cell.casefold().strip("[]") in _BLANKS
 
 
 def letters(text: str) -> str:
+    """Return only the letters and digits of a text, in lower case."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
 
 

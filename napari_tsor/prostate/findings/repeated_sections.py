@@ -1,12 +1,14 @@
-"""Recognising repeated sections of one core on a slide, by the texture that they share."""
+"""Recognise repeated sections of one core on a slide, by the texture that they share."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
+from napari_tsor.prostate.cohorts.texture import FLIPS, texture, without_rim
 from napari_tsor.prostate.findings.cores import Piece
 from napari_tsor.prostate.findings.pattern_map import PatternMap, paint
 
@@ -17,10 +19,10 @@ _HALF_WIDTH = 16  # steps, as are the next three
 _WINDOW = 64
 _SLIP_ALONG, _SLIP_ACROSS = 12, 3
 _SAME_LENGTH = 0.7
-_FLIPS = ((), (0,), (1,), (0, 1))
 
 
 def repeated(found: PatternMap, cores: Sequence[Sequence[Piece]]) -> list[tuple[int, int]]:
+    """Return the positions of each two cores that are sections of the same tissue."""
     if len(cores) < 2:
         return []
     strips = [straightened(found, core) for core in cores]
@@ -29,7 +31,7 @@ def repeated(found: PatternMap, cores: Sequence[Sequence[Piece]]) -> list[tuple[
 
 
 def straightened(found: PatternMap, core: Sequence[Piece]) -> Any:
-    """The detail of a core's stain, laid out along its centre line; 0 off the tissue."""
+    """Return a core's texture as a strip along its centre line, which is 0 off the tissue."""
     parts = []
     for piece in core:
         cells = found.cells[piece.cells]
@@ -44,28 +46,22 @@ def straightened(found: PatternMap, core: Sequence[Piece]) -> Any:
 
 
 def _detail(density: Any) -> Any:
-    # The rim is left out: any two cores share much of an outline.
     solid = cv2.morphologyEx((density > 0).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
-    inside = cv2.erode(solid, np.ones((5, 5)), borderValue=0).astype(np.float32)
-    fine, coarse = (
-        cv2.GaussianBlur(density * inside, (0, 0), sigma)
-        / (cv2.GaussianBlur(inside, (0, 0), sigma) + 1e-6)
-        for sigma in (0.7, 3)
-    )
-    return (fine - coarse) * inside
+    return texture(density, without_rim(solid), 0.7)
 
 
 def likeness(first: Any, second: Any) -> float:
-    """The correlation of two strips. Each stretch may slip a little, as sections do."""
+    """Return the correlation of two strips. Each stretch may slip a little, as sections do."""
     short, long = sorted((first, second), key=lambda strip: strip.shape[1])
     if short.shape[1] < max(_WINDOW / 2, _SAME_LENGTH * long.shape[1]):
         return 0.0
     spare = long.shape[1] - short.shape[1]
     padded = np.pad(long, ((_SLIP_ACROSS,) * 2, (_SLIP_ALONG,) * 2))
+    windows = math.ceil(short.shape[1] / _WINDOW)
     best = 0.0
-    for flip in _FLIPS:
+    for flip in FLIPS:
         start, fits = 0, []
-        for window in np.array_split(np.flip(short, flip), -(-short.shape[1] // _WINDOW), axis=1):
+        for window in np.array_split(np.flip(short, flip), windows, axis=1):
             around = padded[:, start : start + window.shape[1] + spare + 2 * _SLIP_ALONG]
             fits.append(cv2.matchTemplate(around, window, cv2.TM_CCORR_NORMED).max(axis=0))
             start += window.shape[1]

@@ -1,1 +1,1 @@
-"""A worklist of cases, what the pathologist decided about each slide, and its exports."""
+"""A worklist of cases, and what the pathologist decided about each slide."""

@@ -9,7 +9,7 @@ _ENOUGH_FOR_KAPPA = 10
 
 
 def describe_agreement(worklist: Worklist, reviewer: str) -> str:
-    """Their first grade against the present model's, where both gave one.
+    """Describe how the reviewer's first blind grades agree with the present model's.
 
     A reading made after the answer had been shown does not count, and nor does a later change.
     """

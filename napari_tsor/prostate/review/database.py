@@ -28,14 +28,17 @@ class UnreachableError(TsorError):
 
 @dataclass(frozen=True)
 class Format:
+    """The identity, version and tables of one kind of SQLite file."""
+
     application_id: int
     version: int
     schema: Sequence[str]
 
 
 class Database:
-    """It is open only for the length of a call, so its folder can be moved between calls.
+    """An SQLite file that several people may read and write at once.
 
+    It is open only for the length of a call, so its folder can be moved between calls.
     The journal stays SQLite's default: a write-ahead log does not work on a network drive.
     """
 
@@ -124,6 +127,7 @@ class Database:
             raise UnreachableError(f"{self.file} cannot be used: {_cause(error)}.") from error
 
     def _is_set_up(self, database: sqlite3.Connection) -> bool:
+        """Return whether the file has its tables. Raise an error if it is not ours to use."""
         owner, version, changes = (
             database.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("application_id", "user_version", "schema_version")

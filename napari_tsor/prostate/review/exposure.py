@@ -1,4 +1,4 @@
-"""Who has been shown the answer for which slide, so that no later reading passes for blind.
+"""Record who has seen the answer for which slide, so that no later reading passes for blind.
 
 Like a review, this belongs to the slide's content, and is kept both on the reviewer's computer
 and beside the slides. It holds whatever the model and wherever the answer was shown.
@@ -29,7 +29,7 @@ _Row = tuple[str, str]
 
 
 class Exposures:
-    """Safe to use from several threads.
+    """The record of which answers have been shown to whom. Several threads may use it at once.
 
     An answer that was shown with no reviewer named, or under the login name that the Worklist
     starts with, counts for everyone who uses this account: it cannot be known who saw it.
@@ -47,7 +47,8 @@ class Exposures:
         """Record on this computer that these slides' answers have been shown."""
         rows = {(slide, _plain(reviewer or _ANYONE)) for slide in fingerprints if slide}
         with self._lock:
-            if not (new := rows - self._noted):
+            new = rows - self._noted
+            if not new:
                 return
             self._noted |= new
             self._unsaved |= new
@@ -81,7 +82,7 @@ class Exposures:
         return self._shared is not None and name in _names(self._shared, fingerprint)
 
     def _store(self, file: Database, waiting: set[_Row]) -> None:
-        """Rows that cannot be written now stay in `waiting` for the next call."""
+        """Write the waiting rows. Those that cannot be written now wait for the next call."""
         with self._lock:
             rows = set(waiting)
         if not rows:
@@ -105,7 +106,7 @@ def _plain(name: str) -> str:
 
 
 def _rows(file: Database) -> set[_Row]:
-    """Those that name a reviewer. The others mean nothing on another computer."""
+    """Return the rows that name a reviewer. The others mean nothing on another computer."""
     with file.reading() as database:
         query = "SELECT fingerprint, reviewer FROM seen WHERE reviewer != ?"
         return set(database.execute(query, [_ANYONE])) if database else set()

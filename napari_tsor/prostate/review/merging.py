@@ -1,4 +1,4 @@
-"""Laying an edit over a review that another window may have changed since it was shown."""
+"""Merge an edit into a review that another window may have changed since it was shown."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -12,7 +12,7 @@ _Features = Mapping[Feature, bool]
 def merge(
     seen: Reviews, edited: Review, stored: Reviews, now: datetime
 ) -> tuple[Review, list[str]]:
-    """The review to store, and a sentence for each change that was left out of it.
+    """Return the review to store, and a sentence for each change that was left out of it.
 
     `edited` was made from `seen`. A change is left out where it would replace one that its
     author has not seen.
@@ -44,6 +44,7 @@ def merge(
 
 
 def _rival_decisions(seen: Reviews, edited: Review, stored: Reviews) -> list[str]:
+    """Describe each unseen decision that the edited one would replace."""
     mine, known = edited.decision, seen.decisions()
     displaces_others = mine is not None and not mine.blind
     return [
@@ -71,9 +72,11 @@ def _merged_features(
 
 
 def _merged_note(base: str, mine: str, theirs: str) -> str:
+    """Return a note that loses neither window's text."""
     if mine == base:
         return theirs
     if theirs in (base, mine):
         return mine
     both_added = theirs.startswith(base) and mine.startswith(base)
-    return f"{theirs}\n{mine.removeprefix(base).lstrip() if both_added else mine}".strip()
+    addition = mine.removeprefix(base).lstrip() if both_added else mine
+    return f"{theirs}\n{addition}".strip()

@@ -29,7 +29,7 @@ FEATURES: Mapping[Feature, str] = {
     "atypical_glands": "Atypical glands",
     "needs_immunostains": "Needs immunostains",
 }
-"""What the model does not assess."""
+"""The findings that the model does not assess, with their names on screen."""
 
 NOT_ASSESSED = "not assessed"
 DISPUTED = "reviewers differ"
@@ -37,23 +37,25 @@ _UNCORRECTED = Corrections()
 
 
 class Decision(Grade):
-    """With no grade, the reviewer found that the slide cannot be graded."""
+    """A reviewer's grade for a slide. With no grade, they found that it cannot be graded."""
 
     at: AwareDatetime
     answer: Answer | None = None
-    """The model's at that time, if it had given one."""
+    """The model's answer at that time, if it had given one."""
     accepted: bool = False
     blind: bool = False
-    """Made while the model's answer and the other reviewers' were hidden."""
+    """Whether it was made while the model's answer and the other reviewers' were hidden."""
     seen_before: bool = False
     """Whether a blind reader had been shown the model's answer earlier."""
 
     @property
     def is_independent(self) -> bool:
+        """Whether the reviewer decided without ever having seen the answer."""
         return self.blind and not self.seen_before
 
     @property
     def verdict(self) -> str:
+        """How the decision relates to the model's answer, in a word or two."""
         if self.accepted:
             return "accepted"
         if self.answer is None or self.answer.isup is None:
@@ -86,19 +88,26 @@ class Reviews:
     each: tuple[Review, ...] = ()
 
     def by(self, reviewer: str) -> Review | None:
+        """Return this reviewer's review, if there is one."""
         return next((review for review in self.each if review.reviewer == reviewer), None)
 
     def decisions(self) -> list[tuple[str, Decision]]:
+        """Return each reviewer's name with their decision, oldest first."""
         made = [(review.reviewer, review.decision) for review in self.each if review.decision]
         return sorted(made, key=lambda pair: pair[1].at)
 
     @cached_property
     def standing(self) -> tuple[str, Decision] | None:
-        """The latest. A blind one displaces nothing, since its author had not seen the others."""
+        """The decision that stands, with its reviewer's name.
+
+        It is the latest that was not made blind, or else the first. A blind decision replaces
+        no other, since its author had not seen the others.
+        """
         made = self.decisions()
-        return next(
-            (pair for pair in reversed(made) if not pair[1].blind), made[0] if made else None
-        )
+        for who, decision in reversed(made):
+            if not decision.blind:
+                return who, decision
+        return made[0] if made else None
 
     @cached_property
     def is_disputed(self) -> bool:
@@ -110,6 +119,7 @@ class Reviews:
 
     @cached_property
     def settled(self) -> Decision | None:
+        """The decision that stands, unless it is disputed."""
         standing = self.standing
         return None if standing is None or self.is_disputed else standing[1]
 
@@ -124,6 +134,7 @@ class Reviews:
         return Ruling(f"{decision.describe()}, by {self.standing[0]}", decision.isup, score)
 
     def feature(self, feature: Feature) -> str:
+        """Return "yes", "no", "not assessed" or "reviewers differ" for a finding."""
         said = {review.features[feature] for review in self.each if feature in review.features}
         if len(said) != 1:
             return DISPUTED if said else NOT_ASSESSED
@@ -135,10 +146,11 @@ class Reviews:
 
     @cached_property
     def corrections(self) -> Corrections:
-        """A slide has one set, which its reviewers work on in turn."""
+        """The latest corrections. A slide has one set, which its reviewers work on in turn."""
         made = {review.corrected: review.corrections for review in self.each if review.corrected}
         return made[max(made)] if made else _UNCORRECTED
 
 
 def local_time(moment: datetime) -> str:
+    """Return a moment as text, in this computer's time zone."""
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"

@@ -23,13 +23,15 @@ _FORMAT = Format(application_id=int.from_bytes(b"TSOR"), version=1, schema=_SCHE
 
 
 class ReviewLog:
+    """A file that holds every saved version of each review."""
+
     def __init__(self, file: Path, *, is_shared: bool) -> None:
         self.database = Database(file, _FORMAT, is_shared=is_shared)
         self.file = self.database.file
         self._read_up_to: tuple[int, str] = (0, "")
 
     def news(self, known_ids: Container[str]) -> list[Review]:
-        """Each reviewer's latest review of each slide that has changed since the last call."""
+        """Return each reviewer's latest review of each slide, if saved since the last call."""
         with self.database.reading() as database:
             if database is None:
                 return []
@@ -45,18 +47,18 @@ class ReviewLog:
             return reviews
 
     def history(self, fingerprint: str) -> list[Review]:
+        """Return every saved review of a slide, oldest first."""
         return self._select("fingerprint", fingerprint)
 
     def made_in(self, folder: Path) -> list[Review]:
+        """Return the reviews that were saved in this folder's worklist, oldest first."""
         return self._select("folder", folder.as_uri())
 
     def ids(self) -> set[str]:
         with self.database.reading() as database:
-            return (
-                {row[0] for row in database.execute("SELECT id FROM reviews")}
-                if database
-                else set()
-            )
+            if database is None:
+                return set()
+            return {row[0] for row in database.execute("SELECT id FROM reviews")}
 
     @contextmanager
     def writing(self, folder: Path) -> Iterator[list[Review]]:

@@ -36,23 +36,31 @@ class Line:
 
 @dataclass
 class ReviewerView:
-    """Whatever shows a result or a review asks this class, which alone knows what is hidden."""
+    """A worklist as one reviewer may see it.
+
+    Whatever shows a result or a review asks this class, which alone knows what is hidden.
+    """
 
     worklist: Worklist
     reviewer: str
     blind: bool = False
 
     def is_hidden(self, entry: Entry) -> bool:
+        """Return whether the reviewer reads blind and has not yet decided on this slide."""
         if not self.blind:
             return False
         mine = self.worklist.reviews(entry).by(self.reviewer)
         return mine is None or mine.decision is None
 
     def answer(self, entry: Entry) -> Answer | None:
+        """Return the model's answer, unless it is hidden."""
         return None if self.is_hidden(entry) else self.worklist.answer(entry)
 
     def reviews(self, entry: Entry) -> Reviews:
-        """Another reviewer's acceptance would give the model's answer away."""
+        """Return the reviews that may be shown.
+
+        While the answer is hidden, so are the others' reviews: an acceptance would give it away.
+        """
         reviews = self.worklist.reviews(entry)
         if self.is_hidden(entry):
             return Reviews(tuple(one for one in reviews.each if one.reviewer == self.reviewer))
@@ -76,6 +84,7 @@ class ReviewerView:
         return self.reviews(entry).settled is not None
 
     def line(self, entry: Entry) -> Line:
+        """Return what the list shows for a slide."""
         reviews, answer = self.reviews(entry), self.answer(entry)
         if entry.missing:
             decision = reviews.settled
@@ -96,7 +105,11 @@ class ReviewerView:
         return Line("Failed", "stop") if entry.failure else Line("Not graded")
 
     def sort_key(self, order: Order) -> Callable[[Entry], Any]:
-        """Equal entries keep their order, so sort a list that is in the order of cases."""
+        """Return a key that sorts the slides in this order.
+
+        Apply it to the list from `in_case_order`, which then decides between equal slides.
+        A blind reader always gets that order, since any other would hint at the answers.
+        """
         if self.blind or order == "case":
             return lambda entry: 0
         rank = _suspicion if order == "suspicion" else _uncertainty
@@ -111,7 +124,10 @@ class ReviewerView:
         accept: bool = False,
         **more: object,
     ) -> Saved:
-        """No grade withdraws the decision. To accept, give the answer that is on screen."""
+        """Save the reviewer's grade for a slide, or withdraw their decision if `grade` is None.
+
+        To accept the model's answer, pass the answer that is on screen as the grade.
+        """
         if accept and (self.is_hidden(entry) or grade is None or grade.isup is None):
             raise TsorError("There is no grade to accept. Give your own.")
         if entry.missing and grade and grade.isup is not None:
@@ -158,7 +174,10 @@ class ReviewerView:
 
 
 def in_case_order(worklist: Worklist) -> list[Entry]:
-    """A table's cases as they first appear. A folder's slides by name, with 2 before 10."""
+    """Return the slides sorted by case.
+
+    A table's cases come as they first appear in it. A folder's slides go by name, 2 before 10.
+    """
     entries = worklist.entries
     if worklist.source == worklist.folder:
         start = len(str(worklist.folder))

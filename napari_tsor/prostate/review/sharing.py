@@ -1,4 +1,4 @@
-"""Letting the people who may write to a folder write to what the product puts in it."""
+"""Let the people who may write to a folder write to what the product puts in it."""
 
 import os
 import shutil

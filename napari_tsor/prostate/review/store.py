@@ -25,13 +25,15 @@ _NONE = Reviews()
 
 @dataclass(frozen=True)
 class Saved:
+    """What the reviewer should be told after a review was saved."""
+
     clashes: tuple[str, ...] = ()
     """Another window's changes, for which a part of this one was left out."""
     warning: str = ""
 
 
 class ReviewStore:
-    """Safe to use from several threads."""
+    """Reads and saves the reviews of a folder's slides. Several threads may use it at once."""
 
     def __init__(self, folder: Path, *, is_read_later: bool = False) -> None:
         self._folder = folder.absolute()
@@ -45,6 +47,7 @@ class ReviewStore:
             self.refresh()
 
     def of(self, fingerprint: str | None) -> Reviews:
+        """Return each reviewer's latest review of a slide."""
         return self._latest.get(fingerprint or "", _NONE)
 
     def refresh(self) -> bool:
@@ -56,6 +59,7 @@ class ReviewStore:
             return len(self._ids) != before
 
     def history(self, fingerprint: str) -> list[Review]:
+        """Return every saved review of a slide from both files, oldest first."""
         both = (*self.personal.history(fingerprint), *self.shared.history(fingerprint))
         return sorted({review.id: review for review in both}.values(), key=_age)
 
@@ -93,14 +97,15 @@ class ReviewStore:
     def catch_up(self, fingerprints: Container[str | None]) -> None:
         """Copy to the folder the reviews that were made in it and that its file lacks.
 
-        Only of slides that are in it now: a drive letter or an inbox is used for many things.
+        Only the slides that are in it now count: a drive letter or an inbox has many uses.
         """
         self.exposures.catch_up(fingerprints)
         with suppress(UnreachableError):
             self.shared.database.share()
             if missing := self.personal.ids() - self.shared.ids():
                 made = self.personal.made_in(self._folder)
-                if late := [r for r in made if r.id in missing and r.fingerprint in fingerprints]:
+                late = [r for r in made if r.id in missing and r.fingerprint in fingerprints]
+                if late:
                     with self.shared.writing(self._folder) as rows:
                         rows += late
 
@@ -129,6 +134,6 @@ def _age(review: Review) -> tuple[datetime | None, str]:
 
 
 def _moment_after(stored: Reviews) -> datetime:
-    """Now, unless this computer's clock is behind the one that saved last."""
+    """Return the present time, or just after the last save if this computer's clock is behind."""
     earlier = (review.saved + timedelta(microseconds=1) for review in stored.each if review.saved)
     return max([datetime.now(UTC), *earlier])

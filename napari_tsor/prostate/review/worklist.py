@@ -24,12 +24,15 @@ from napari_tsor.slides.identity import checksum, fingerprint, stamp
 
 @dataclass(eq=False, slots=True)
 class Entry:
+    """One slide of a worklist, and what is known of its file."""
+
     listed: CaseSlide
     stamp: str = ""
+    """The state of the file when it was last read, by which a change is noticed."""
     fingerprint: str | None = None
-    """None until the file has been read."""
+    """The file's fingerprint, or None until the file has been read."""
     checksum: str = ""
-    """Empty while the slide has no result, since it takes reading the whole file."""
+    """The whole file's checksum. It is slow to find, so a slide with no result has none."""
     missing: str = ""
     """Why the file cannot be read."""
     failure: str = ""
@@ -48,8 +51,8 @@ class Grading:
     @classmethod
     def of(cls, model: Path, mpp: float | None = None) -> Self:
         config = GradeConfig(slides=[Path()], model=model, mpp=mpp)
-        key = grading_key(card := read_card(model), config)
-        return cls(config, card, key, {})
+        card = read_card(model)
+        return cls(config, card, grading_key(card, config), {})
 
     def load_answers(self) -> Self:
         self.answers.update(result_cache.known_answers(self.key))
@@ -60,10 +63,10 @@ class Grading:
 
 
 class Worklist:
-    """It is opened in three steps, so that a window can show the list after the first.
+    """The slides of a folder or case table, with their answers and reviews.
 
-    Making one lists the slides, `load` reads the reviews and answers, and `identify` ties them
-    to the files.
+    It opens in three steps, so that a window can show the list after the first. Making one lists
+    the slides, `load` reads the reviews and answers, and `identify` ties them to the files.
     """
 
     def __init__(self, source: Path, grading: Grading | None = None) -> None:
@@ -80,6 +83,7 @@ class Worklist:
         self._graded: set[str] = set()
 
     def load(self) -> Self:
+        """Read the stored reviews and answers."""
         self.store.refresh()
         if self.grading:
             self.grading.load_answers()
@@ -89,14 +93,15 @@ class Worklist:
         return self
 
     def identify(self, entries: Iterable[Entry]) -> None:
-        """Only a file that is new or has changed is read."""
+        """Set the entries' fingerprints. Only a file that is new or has changed is read."""
         found = []
         for entry in entries:
             if entry.listed.problem:
                 continue
             path = entry.listed.path
             try:
-                if (state := stamp(path)) != entry.stamp:
+                state = stamp(path)
+                if state != entry.stamp:
                     known_state, identity = self._known_files.get(str(path), ("", ""))
                     if state != known_state:
                         identity = fingerprint(path)
@@ -110,22 +115,24 @@ class Worklist:
             result_cache.remember_files(found)
 
     def catch_up(self) -> None:
+        """Copy to the folder the reviews of its slides that only this computer has."""
         self.store.catch_up({entry.fingerprint for entry in self.entries})
 
     def reviews(self, entry: Entry) -> Reviews:
         return self.store.of(entry.fingerprint)
 
     def answer(self, entry: Entry) -> Answer | None:
-        """Under the reviewers' corrections."""
+        """Return the model's answer with the reviewers' corrections, if there is one yet."""
         if self.grading is None or entry.fingerprint is None:
             return None
         return self.grading.answers.get(self.variant(entry))
 
     def variant(self, entry: Entry) -> result_cache.Variant:
+        """Return the key of the slide's result: its content and its corrections."""
         return entry.checksum, self.reviews(entry).corrections_key
 
     def result(self, entry: Entry) -> SlideResult | None:
-        """As it was kept. The slide may have had another name or folder then."""
+        """Return the slide's stored result, under the slide's present name and path."""
         if self.grading is None:
             return None
         key, which = self.grading.key, self.variant(entry)
@@ -140,7 +147,7 @@ class Worklist:
         return replace(kept, path=path, slide=slide_name(path), checksum=entry.checksum)
 
     def take(self, entry: Entry, result: SlideResult, corrections: Corrections) -> None:
-        """List a result from the present model."""
+        """Enter a result from the present model in the list."""
         assert self.grading is not None
         self.identify([entry])
         with suppress(OSError):  # it has gone, and `identify` has said so

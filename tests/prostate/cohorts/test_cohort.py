@@ -21,7 +21,7 @@ def load(folder, files, text):
 
 
 def names(cohort):
-    return [case.name for case in cohort.slides]
+    return [one.name for one in cohort.slides]
 
 
 def problems(cohort):
@@ -31,7 +31,7 @@ def problems(cohort):
 def test_mosaics(real_data):
     folder = real_data / "prostate/mosaics"
     cohort = load_cohort(folder / "slides", folder / "labels.csv")
-    assert Counter(case.split for case in cohort.slides) == {"train": 70, "test": 30}
+    assert Counter(one.split for one in cohort.slides) == {"train": 70, "test": 30}
     assert cohort.left_out == ()
 
 
@@ -62,8 +62,8 @@ def test_panda_with_five_of_its_slides(real_data):
     ],
 )
 def test_ways_to_name_a_slide(tmp_path, cell, file):
-    (case,) = load(tmp_path, [file, "other.svs"], f"slide,isup\n{cell},2").slides
-    assert case.path.samefile(tmp_path / "slides" / file)
+    (one,) = load(tmp_path, [file, "other.svs"], f"slide,isup\n{cell},2").slides
+    assert one.path.samefile(tmp_path / "slides" / file)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_name_that_excel_changed(tmp_path):
 def test_files_of_one_name(tmp_path):
     files = ["x/a.svs", "y/a.svs", "7.svs", "07.svs", "b.svs", "b.tif"]
     cohort = load(tmp_path, files, "slide,isup\na,1\nx/a,2\ny/a,3\n07,4\n007,5\nb.tif,0")
-    assert [(case.name, case.isup) for case in cohort.slides] == [
+    assert [(one.name, one.isup) for one in cohort.slides] == [
         ("x/a.svs", 2),
         ("y/a.svs", 3),
         ("07", 4),
@@ -97,7 +97,7 @@ def test_a_slide_listed_twice(tmp_path):
         "d,3+3,\nd,x,\ngone,3+3,\ngone,5+5,"
     )
     cohort = load(tmp_path, ["a.svs", "b.svs", "c.svs", "d.svs"], text)
-    assert [(case.name, case.patient) for case in cohort.slides] == [("a", "1")]
+    assert [(one.name, one.patient) for one in cohort.slides] == [("a", "1")]
     kinds = Counter(problem.kind for problem in cohort.left_out)
     assert kinds == {"contradictory label": 7, "unreadable label": 1}
     assert 'row 4: "b", Gleason 4+4; row 5: "b", Gleason 3+5' in cohort.left_out[0].detail
@@ -131,7 +131,7 @@ def test_the_more_held_out_side_keeps_a_patient_or_a_content(tmp_path):
 def test_a_patient_has_one_spelling(tmp_path):
     text = "slide,isup,patient\na,1,P1\nb,1,p1.\nc,1,unknown"
     cohort = load(tmp_path, ["a.svs", "b.svs", "c.svs"], text)
-    assert [case.patient for case in cohort.slides] == ["P1", "P1", None]
+    assert [one.patient for one in cohort.slides] == ["P1", "P1", None]
 
 
 @given(
@@ -151,11 +151,11 @@ def test_nothing_held_out_is_trained_on_and_no_row_vanishes(tmp_path_factory, ro
     text = "\n".join(["slide,isup,patient,split", *lines])
     cohort = load(tmp_path_factory.mktemp("leak"), files, text)
     held_out = {key for *keys, split in rows if split in ("test", "validation") for key in keys}
-    for case in cohort.slides:
-        content, patient, split = rows[int(case.name[1:])]
-        assert case.split == split
+    for one in cohort.slides:
+        content, patient, split = rows[int(one.name[1:])]
+        assert one.split == split
         assert split != "train" or not {content, patient} & (held_out - {""})
-    assert len({case.fingerprint for case in cohort.slides}) == len(cohort.slides)
+    assert len({one.fingerprint for one in cohort.slides}) == len(cohort.slides)
     assert len(cohort.slides) + len(cohort.left_out) == len(rows)
 
 
@@ -187,4 +187,5 @@ def test_time_grows_in_step_with_the_rows(tmp_path):
         assert len(cohort.left_out) == count
         return time.process_time() - start
 
-    assert seconds(20_000) < 30 * seconds(2_000)
+    seconds(10)  # the first call loads libraries
+    assert seconds(8_000) < 30 * seconds(800)

@@ -55,7 +55,7 @@ def write(folder, text, files=("a.svs", "b.svs")):
 def test_an_export_is_a_label_table_and_a_case_table(tmp_path, kind):
     table = write(tmp_path, EXPORTS[kind])
     cohort = load_cohort(tmp_path, table)
-    labels = [(case.name, case.patient, case.isup) for case in cohort.slides]
+    labels = [(one.name, one.patient, one.isup) for one in cohort.slides]
     assert (labels, cohort.left_out) == ([("a", "P1", 3), ("b", "P2", 1)], ())
     assert [(one.name, one.case) for one in read_cases(table).slides] == [("a", "P1"), ("b", "P2")]
 
@@ -69,7 +69,7 @@ def test_a_records_first_row_gives_its_slides_their_patient_split_and_case(tmp_p
 1|second|slides|||||4"""
     table = write(tmp_path, text)
     cohort = load_cohort(tmp_path, table)
-    assert [(case.patient, case.split) for case in cohort.slides] == [("M1", "test")] * 2
+    assert [(one.patient, one.split) for one in cohort.slides] == [("M1", "test")] * 2
     assert "Row 6: it names no slide" in cohort.left_out[0].detail
     assert [one.case for one in read_cases(table).slides] == ["S-1", "S-2", "S-2"]
 
@@ -80,5 +80,5 @@ def test_a_tcga_patient_finds_the_slide_of_the_primary_tumour(tmp_path, slide):
         f"TCGA-ZZ-000{n}-{sample}-00-DX1.{KEY[n]}.svs" for n, sample in enumerate(["01Z", "11A"])
     ]
     text = "case_submitter_id|gleason_grade_group\nTCGA-ZZ-0000|Group 2\nTCGA-ZZ-0001|Group 5"
-    (case,) = load_cohort(tmp_path, write(tmp_path, text, files), LabelColumns(slide=slide)).slides
-    assert (case.path.name, case.patient, case.isup) == (files[0], "TCGA-ZZ-0000", 2)
+    (one,) = load_cohort(tmp_path, write(tmp_path, text, files), LabelColumns(slide=slide)).slides
+    assert (one.path.name, one.patient, one.isup) == (files[0], "TCGA-ZZ-0000", 2)

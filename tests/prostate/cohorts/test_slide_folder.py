@@ -52,6 +52,30 @@ def as_cases(table):
         (["a.svs"], [r"D:\scans\a.svs,P1"], ["P1 a.svs"]),
         (["a.svs", "b.svs"], ["/q3/a.svs,P1", "/q3/b.svs,P2"], ["P1 a.svs", "P2 b.svs"]),
         (["S-12-A1.svs"], ["S-12/S-12-A1.svs,P1"], ["P1 S-12-A1.svs"]),
+        (["A1.svs"], ["S-0099/scans/A1.svs,P9"], []),
+        (["A1.svs"], ["S0099_slides/A1.svs,Smith"], []),
+        (["A1.svs"], ["S-0099/A1/A1.svs,Smith"], []),
+        (["40x/A1.svs"], ["/arch/S-0099/40x/A1.svs,Smith"], []),
+        (["A1.svs", "q3/b.svs"], ["q3/A1.svs,P1", "q3/b.svs,P2"], ["P2 q3/b.svs"]),
+        (["Jones/A1.svs", "Smith/A2.svs"], ["A1,Smith", "A2,Smith"], ["Smith Smith/A2.svs"]),
+        (["Jones/A1.svs", "Jones/A2.svs"], ["A1,Smith", "A2,Jones"], ["Jones Jones/A2.svs"]),
+        (["Lee/a.svs", "Lee/b.svs", "Ng/c.svs", "Wu/d.svs"], ["a,Ng", "b,Wu"], []),
+        (["1012/A1.svs", "1099/A2.svs"], ["A1,1099", "A2,1099"], ["1099 1099/A2.svs"]),
+        (["1012/A1.svs"], ["A1,1099"], []),
+        (["S-12 Jones/A1.svs", "S-99 Smith/A2.svs"], ["A1,S-99"], []),
+        (["S-12/A1.svs"], ["A1,S-123"], []),
+        (["S-0012/A1.svs", "S-0012/B1.svs"], ["A1,S-0098", "B1,S-0099"], []),
+        (
+            ["2024-03/a.svs", "2024-03/b.svs", "2024-04/c.svs"],
+            ["a,2024-1000", "b,2024-1001", "c,2024-1002"],
+            ["2024-1000 2024-03/a.svs", "2024-1001 2024-03/b.svs", "2024-1002 2024-04/c.svs"],
+        ),
+        (
+            ["2023/a.svs", "2023/b.svs"],
+            ["a,1001", "b,1002"],
+            ["1001 2023/a.svs", "1002 2023/b.svs"],
+        ),
+        (["B1/a.svs", "B1/b.svs"], ["a,B240", "b,B241"], ["B240 B1/a.svs", "B241 B1/b.svs"]),
         (["batch 1/a.svs"], ["a,2", "b,1"], ["2 batch 1/a.svs"]),
         (
             [f"1/s{n}.svs" for n in range(5)],
@@ -63,6 +87,26 @@ def as_cases(table):
 def test_a_row_gets_its_own_file_or_none(tmp_path, read, files, rows, used):
     *found, _ = read(write(tmp_path, files, rows))
     assert [f"{who} {path.relative_to(tmp_path).as_posix()}" for who, path in found] == used
+
+
+@pytest.mark.parametrize(
+    ("root", "rows", "used"),
+    [
+        ("S-0012/HE", ["S-0099/HE/A1.svs,S-0099", "S-0012/HE/A2.svs,S-0012"], ["A2"]),
+        ("S-0012/HE", ["A1,S-0099", "A2,S-0012"], ["A2"]),
+        ("S-0012/HE", ["/old/S-0099/HE/A1.svs,", "/old/S-0099/HE/A2.svs,"], []),
+        ("S-0012", ["/old/S-0099/A1.svs,", "/old/S-0099/A2.svs,"], []),
+        ("S-0012", ["/old/S-0099/A1.svs,Smith", "/old/S-0099/A2.svs,Smith"], []),
+        ("S-0012", ["/old/S-0012/A1.svs,S-0012"], ["A1"]),
+        ("2024_03", ["A1,24_100", "A2,24_101"], ["A1", "A2"]),
+        ("20240301", ["A1,44810001", "A2,44810002"], ["A1", "A2"]),
+        ("smith/biopsies", ["A1,Smith", "A2,Jones"], ["A1", "A2"]),
+        ("new", [f"/old/study/A{n}.svs," for n in range(60)], ["A1", "A2"]),
+    ],
+)
+def test_the_chosen_folder_may_be_another_patients(tmp_path, root, rows, used):
+    table = write(tmp_path, [f"{root}/A1.svs", f"{root}/A2.svs"], rows)
+    assert [slide.name for slide in load_cohort(tmp_path / root, table).slides] == used
 
 
 def test_one_file_is_not_given_to_two_patients(tmp_path):

@@ -24,49 +24,49 @@ from napari_tsor.slides.slide import Slide
 def cohort(rows):
     """From (ISUP, patient) pairs."""
     names = np.random.default_rng(0).permutation(len(rows)).astype(str).tolist()
-    cases = [
+    slides = [
         LabelledSlide(n, Path(), n, isup, None, p, "train")
         for n, (isup, p) in zip(names, rows, strict=True)
     ]
-    return splits.with_groups(cases, [])
+    return splits.with_groups(slides, [])
 
 
-def counts(cases, split):
-    found = Counter(case.isup for case in cases if case.split == split)
+def counts(slides, split):
+    found = Counter(one.isup for one in slides if one.split == split)
     return tuple(found[isup] for isup in range(6))
 
 
 def test_a_large_cohort_gets_table_1():
-    cases, surplus = splits.draw_paper_split(cohort([(i % 6, None) for i in range(9000)]))
-    assert {split: counts(cases, split) for split in splits.PAPER_COUNTS} == splits.PAPER_COUNTS
-    assert (len(cases), len(surplus)) == (7980, 1020)
+    slides, surplus = splits.draw_paper_split(cohort([(i % 6, None) for i in range(9000)]))
+    assert {split: counts(slides, split) for split in splits.PAPER_COUNTS} == splits.PAPER_COUNTS
+    assert (len(slides), len(surplus)) == (7980, 1020)
 
 
 def test_panda_gets_table_1_as_far_as_it_has_the_slides(real_data):
     labels = read_labels(real_data / "prostate/labels/panda_train.csv").labels
     assert {label.centre for label in labels} == {"radboud", "karolinska"}
-    cases, surplus = splits.draw_paper_split(
+    slides, surplus = splits.draw_paper_split(
         cohort([(x.isup, None) for x in labels if not x.problem])
     )
     assert {problem.kind for problem in surplus} == {"not drawn"}
-    assert counts(cases, "test") == (272, 271, 269, 249, 250, 245)
-    assert counts(cases, "train") == (922, 922, 909, 842, 885, 882)
+    assert counts(slides, "test") == (272, 271, 269, 249, 250, 245)
+    assert counts(slides, "train") == (922, 922, 909, 842, 885, 882)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from("abcdefghijkl")), min_size=20))
 def test_a_patient_stays_on_one_side(rows):
-    cases = cohort(rows)
-    for drawn in (splits.draw_validation(cases), splits.draw_paper_split(cases)[0]):
-        assert len(drawn) == len(cases)
-        assert len({(case.patient, case.split) for case in drawn}) == len({p for _, p in rows})
-        assert any(case.split == "train" for case in drawn)
+    slides = cohort(rows)
+    for drawn in (splits.draw_validation(slides), splits.draw_paper_split(slides)[0]):
+        assert len(drawn) == len(slides)
+        assert len({(one.patient, one.split) for one in drawn}) == len({p for _, p in rows})
+        assert any(one.split == "train" for one in drawn)
 
 
 def test_validation_is_stratified_whatever_the_order_of_the_rows():
-    cases = cohort([(isup, None) for isup in range(6) for _ in range(20 * (isup + 1))])
-    drawn = splits.draw_validation(cases)
+    slides = cohort([(isup, None) for isup in range(6) for _ in range(20 * (isup + 1))])
+    drawn = splits.draw_validation(slides)
     assert counts(drawn, "validation") == (3, 6, 9, 12, 15, 18)
-    assert set(splits.draw_validation(cases[::-1])) == set(drawn)
+    assert set(splits.draw_validation(slides[::-1])) == set(drawn)
 
 
 def another_section(image, seed):
@@ -100,7 +100,7 @@ def test_sections_of_one_core_never_straddle_a_split(tmp_path):
         TrainConfig(slides=tmp_path, labels=tmp_path / "labels.csv", out="."), ignore
     )
     assert [(p.slide, p.kind) for p in found.left_out] == [(n, "split overlap") for n in "12"]
-    groups = {case.name: case.group for case in found.slides}
+    groups = {one.name: one.group for one in found.slides}
     assert groups["0"] == groups["again0"]
     assert len(set(groups.values())) == len(groups) - 1
 
@@ -112,8 +112,8 @@ def test_real_biopsies_match_their_own_sections_alone(real_data, tmp_path):
             section = another_section(slide.overview(2400), seed)
         paths.append(write_slide(tmp_path / path.name, section))
     paths += sorted((real_data / "prostate/mosaics/slides").iterdir())
-    cases = [LabelledSlide("", path, fingerprint(path), 0, None, None, "train") for path in paths]
-    assert near_duplicates(cases, ignore) == [(index, index + 5) for index in range(5)]
+    slides = [LabelledSlide("", path, fingerprint(path), 0, None, None, "train") for path in paths]
+    assert near_duplicates(slides, ignore) == [(index, index + 5) for index in range(5)]
 
 
 @pytest.fixture
@@ -125,11 +125,11 @@ def test_sicap_is_put_together_again(sicap):
     folder, image = sicap
     events = []
     found = load_cohort(folder, None, listener=events.append)
-    (case,) = found.slides
-    assert (case.name, case.isup, [p.slide for p in found.left_out]) == ("16B01", 4, ["16B02"])
+    (one,) = found.slides
+    assert (one.name, one.isup, [p.slide for p in found.left_out]) == ("16B01", 4, ["16B02"])
     assert "cannot be read" in events[-1].text
-    assert slide_info(case.path).mpp == pytest.approx(0.97)
-    with Slide(case.path) as slide, Slide(find_masks(found.folder)["16b01"]) as mask:
+    assert slide_info(one.path).mpp == pytest.approx(0.97)
+    with Slide(one.path) as slide, Slide(find_masks(found.folder)["16b01"]) as mask:
         assert np.array_equal(slide.read(0, 0, 0, 1024, 768), image)
         assert np.array_equal(slide.read(0, 0, slide.height - 512, 512, 512), image[:512, :512])
         assert mask.read(0, 599, 300, 2, 1)[0, :, 0].tolist() == [1, 4]

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+_Reals = NDArray[np.floating]
 
 RESAMPLES = 2000
 _BATCH = 100
@@ -67,12 +68,12 @@ def bootstrap(units: int, rng: np.random.Generator) -> Iterator[Floats]:
         yield rng.multinomial(units, chances, _BATCH).astype(float)
 
 
-def weighted_auc(scores: Floats, is_positive: Mask, weights: Floats) -> Floats:
+def weighted_auc(scores: _Reals, is_positive: Mask, weights: _Reals) -> Floats:
     """Return the area under the ROC curve. It is NaN where a class has no weight."""
     return ratio(*ordered_pairs(scores, is_positive, weights))
 
 
-def ordered_pairs(scores: Floats, is_positive: Mask, weights: Floats) -> tuple[Floats, Floats]:
+def ordered_pairs(scores: _Reals, is_positive: Mask, weights: _Reals) -> tuple[Floats, Floats]:
     """Return the weight of the pairs in which the positive scores higher, and that of all pairs.
 
     A pair is one positive and one negative. A tie counts half.
@@ -82,7 +83,7 @@ def ordered_pairs(scores: Floats, is_positive: Mask, weights: Floats) -> tuple[F
     return (positive * beaten).sum(axis=-1), positive.sum(axis=-1) * negative.sum(axis=-1)
 
 
-def weights_by_score(scores: Floats, is_positive: Mask, weights: Floats) -> tuple[Floats, Floats]:
+def weights_by_score(scores: _Reals, is_positive: Mask, weights: _Reals) -> tuple[Floats, Floats]:
     """Return the weight of the positives, and of the negatives, at each score from the lowest."""
     order = np.argsort(scores)
     starts = np.unique(scores[order], return_index=True)[1]

@@ -8,6 +8,7 @@ from the folder's listing and those answers, with no pictures, reviews or check 
 Moving on is timed on generated biopsies, against opening and grading each when it is asked for.
 """
 
+import gc
 import itertools
 import os
 import random
@@ -113,12 +114,12 @@ def baseline(folder, answers):
 
 def open_list(widget, source):
     """Until the rows are drawn, and then until every file has been checked."""
-    before, session = widget.session.reading, widget.session
+    before, session = widget.session.reviewer_view, widget.session
     listed = []
 
     class Watcher(QObject):
         def eventFilter(self, _, event):
-            if event.type() == QEvent.Type.Paint and session.reading is not before:
+            if event.type() == QEvent.Type.Paint and session.reviewer_view is not before:
                 listed.append(time.perf_counter() - began)
             return False
 
@@ -188,6 +189,7 @@ def main():
         viewer.window.resize(1366, 768)
         panel = open_panel(viewer, [], model)
         widget = open_dock(viewer, "Worklist")
+        gc.freeze()  # as `tsor view` does
         time_moving_on(viewer, widget, panel, Path(scratch, "biopsies"))
         for size in options.sizes:
             time_long_list(widget, Path(scratch, str(size)), size, model)

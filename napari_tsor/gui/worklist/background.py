@@ -1,4 +1,4 @@
-"""File work on a thread, with its outcome delivered on the window's."""
+"""Running file work on a thread, so that the window stays responsive."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +11,7 @@ from napari_tsor.errors import describe
 
 
 class Background(QObject):
-    """One piece of work at a time, in order."""
+    """Runs one piece of work at a time, in order, and reports on the window's thread."""
 
     failed = Signal(str)
     _ended = Signal(object)
@@ -27,12 +27,13 @@ class Background(QObject):
         return bool(self._waiting)
 
     def run(self, work: Callable[[], Any], then: Callable[[Any], object] | None = None) -> None:
+        """Queue `work`, and pass its result to `then`. An error is emitted as `failed`."""
         future = self._thread.submit(work)
         self._waiting[future] = then
         future.add_done_callback(self._announce)
 
     def forget(self) -> None:
-        """Drop the work that has not begun, and the outcome of that which has."""
+        """Cancel the work that has not begun, and ignore the outcome of the work that has."""
         waiting, self._waiting = self._waiting, {}
         for future in waiting:
             future.cancel()

@@ -10,9 +10,13 @@ from napari_tsor.gui.parts import CAUTION, Text, fill, row
 
 
 class Confirmation(QWidget):
-    """Enter says yes. Esc, a click elsewhere or a move to another slide says no."""
+    """A question to which Enter says yes.
+
+    Esc, a click elsewhere or a move to another slide says no.
+    """
 
     answered = Signal()
+    """The question has closed, and another widget should take the keys."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,7 +29,13 @@ class Confirmation(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.hide()
 
+    @property
+    def is_open(self) -> bool:
+        """Whether a question is waiting for its answer."""
+        return self._on_yes is not None
+
     def ask(self, question: str, on_yes: Callable[[], object]) -> None:
+        """Show a question, and call `on_yes` if the user confirms it."""
         self._on_yes = on_yes
         for part in (self.question, self.yes, self.no):
             part.setFocusProxy(self)  # or a click on it would count as a click elsewhere
@@ -35,6 +45,7 @@ class Confirmation(QWidget):
         self.setFocus()
 
     def dismiss(self) -> None:
+        """Close the question without acting on it."""
         self._on_yes = None
         if self.hasFocus():
             self.answered.emit()

@@ -15,8 +15,10 @@ _NOT_KEPT = "Results cannot be stored on this computer; its disk may be full."
 
 
 class GradingQueue(QObject):
+    """Sends the slides that have no answer to a worker process, one at a time."""
+
     ended = Signal(object, object)
-    """An entry and its `Graded`, or None if it failed."""
+    """Emitted with an entry and its `Graded`, which is None if grading failed."""
     halted = Signal(str)
     model_replaced = Signal()
 
@@ -33,31 +35,37 @@ class GradingQueue(QObject):
         self._failures = 0
 
     def load(self, worklist: Worklist | None) -> None:
+        """Stop grading, and take further slides from `worklist`."""
         self.runner.cancel()
         self._worklist, self.active, self._failures = worklist, None, 0
 
     def resume(self) -> None:
-        """Slides that failed are tried again."""
+        """Go on grading, and try the slides that failed again."""
         self.is_paused, self._failures = False, 0
-        for entry in self._worklist.entries if self._worklist else ():
-            entry.failure = ""
+        if self._worklist:
+            for entry in self._worklist.entries:
+                entry.failure = ""
         self.advance()
 
     def hurry(self, entry: Entry) -> None:
-        """Grade this one now, paused or not."""
+        """Grade this slide now, even if grading is paused."""
         if entry is not self.active and self._can_grade(entry):
             self._start(entry)
 
     def advance(self) -> None:
+        """Start on the next slide, unless one is being graded or grading is paused."""
         worklist = self._worklist
-        if worklist and worklist.grading and not self.active and not self.is_paused:
-            waiting = (one for one in self._in_order() if worklist.answer(one) is None)
-            if entry := next(filter(self._can_grade, waiting), None):
+        if worklist is None or worklist.grading is None or self.active or self.is_paused:
+            return
+        for entry in self._in_order():
+            if worklist.answer(entry) is None and self._can_grade(entry):
                 self._start(entry)
+                return
 
     def _can_grade(self, entry: Entry) -> bool:
-        has_model = self._worklist and self._worklist.grading
-        return bool(has_model and entry.fingerprint and not entry.missing and not entry.failure)
+        if self._worklist is None or self._worklist.grading is None:
+            return False
+        return entry.fingerprint is not None and not entry.missing and not entry.failure
 
     def _start(self, entry: Entry) -> None:
         assert self._worklist
@@ -66,7 +74,8 @@ class GradingQueue(QObject):
         self.runner.start(_TARGET, self._worklist.grading.config_for(entry), self._corrections)
 
     def _on_finished(self, outcome: tuple[Graded, bool]) -> None:
-        (graded, was_kept), entry, worklist = outcome, self.active, self._worklist
+        graded, was_kept = outcome
+        entry, worklist = self.active, self._worklist
         assert entry
         assert worklist
         assert worklist.grading
@@ -81,11 +90,15 @@ class GradingQueue(QObject):
         self.advance()
 
     def _on_failed(self, message: str) -> None:
-        """The worker died, or the model is at fault. One slide may be the cause; two are not."""
+        """Retry after the worker died or the model failed, and pause if two slides in a row do.
+
+        One slide may itself be the cause. With two, the cause lies elsewhere.
+        """
         entry, self.active = self.active, None
         assert entry
         self._failures += 1
-        if self._failures % _TRIES:
+        has_tries_left = self._failures % _TRIES != 0
+        if has_tries_left:
             self._start(entry)
             return
         entry.failure = message

@@ -4,19 +4,22 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from napari.settings import get_settings
-from napari.utils.action_manager import action_manager
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QShortcut, QWidget
+
+from napari_tsor.gui.napari_compat import rebind_action
 
 Actions = Mapping[str, Callable[[], object]]
 
 HELP = (
     "Anywhere but in a text box: A accepts, 0–5 give a grade group, X marks a slide that cannot be "
-    "graded, U withdraws, N writes a note. A key changes a saved decision only after Enter.\n"
+    "graded, U withdraws, N writes a note. A key changes a saved decision only after Enter, and "
+    "does nothing while you use another panel.\n"
     "In the list: ↓ ↑ move, and Space goes to the next slide with no decision. Page Down and Page "
     "Up move from anywhere."
 )
+IGNORED = "That key works only in the Worklist. Click its tab or its list first."
 _HINT = "Worklist: 0–5 grade, A accept, X cannot be graded, U withdraw, N note"
 
 
@@ -24,10 +27,11 @@ def bind(
     widget: QWidget, actions: Actions, *, anywhere: bool = False, repeats: bool = False
 ) -> list[Any]:
     """Return shortcuts that act while `widget` has the focus, or `anywhere` in its window."""
-    contexts, shortcuts = Qt.ShortcutContext, []
+    context = Qt.ShortcutContext.WindowShortcut if anywhere else Qt.ShortcutContext.WidgetShortcut
+    shortcuts = []
     for key, action in actions.items():
         shortcut = QShortcut(QKeySequence(key), widget)
-        shortcut.setContext(contexts.WindowShortcut if anywhere else contexts.WidgetShortcut)
+        shortcut.setContext(context)
         shortcut.setAutoRepeat(repeats)
         shortcut.activated.connect(action)
         shortcuts.append(shortcut)
@@ -35,9 +39,9 @@ def bind(
 
 
 class WindowKeys:
-    """Keys that are taken from napari for a time, with the hints and tooltips that name them.
+    """Takes keys from napari for a time, along with the hints and tooltips that name them.
 
-    Qt leaves a text box the characters that are typed into it.
+    A text box still gets the characters that are typed into it.
     """
 
     def __init__(self, viewer: Any, actions: Actions) -> None:
@@ -46,6 +50,7 @@ class WindowKeys:
         self._taken_from: list[str] = []
 
     def take(self, window: QWidget) -> None:
+        """Make the keys run the worklist's actions, and not napari's, throughout `window`."""
         if self._shortcuts:
             return
         self._shortcuts = bind(window, self._actions, anywhere=True)
@@ -53,11 +58,12 @@ class WindowKeys:
             others = [key for key in keys if str(key) not in self._actions]
             if len(others) < len(keys):
                 self._taken_from.append(action)
-                _rebind(action, others)
+                rebind_action(action, others)
         self._viewer.events.help.connect(self._replace_hint, position="last")
         self._replace_hint()
 
     def give_back(self) -> None:
+        """Restore napari's own keys and hints."""
         if not self._shortcuts:
             return
         while self._shortcuts:
@@ -66,16 +72,10 @@ class WindowKeys:
             shortcut.deleteLater()
         while self._taken_from:
             action = self._taken_from.pop()
-            _rebind(action, get_settings().shortcuts.shortcuts.get(action, []))
+            rebind_action(action, get_settings().shortcuts.shortcuts.get(action, []))
         self._viewer.events.help.disconnect(self._replace_hint)
         layer = self._viewer.layers.selection.active
         self._viewer.help = "" if layer is None else layer.help
 
     def _replace_hint(self) -> None:
         self._viewer.help = _HINT
-
-
-def _rebind(action: str, keys: list[Any]) -> None:
-    action_manager.unbind_shortcut(action)
-    for key in keys:
-        action_manager.bind_shortcut(action, key)

@@ -3,14 +3,14 @@
 from typing import Any
 
 from qtpy.QtCore import QAbstractListModel, QModelIndex, QRect, QSize, Qt, Signal
-from qtpy.QtGui import QColor, QFont, QPainter
+from qtpy.QtGui import QColor, QFont, QPainter, QPixmap
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QStyledItemDelegate, QTableView
 
 from napari_tsor.gui.worklist.thumbnails import Thumbnails
 from napari_tsor.prostate.review.reviewer_view import Line, Order, ReviewerView, in_case_order
 from napari_tsor.prostate.review.worklist import Entry
 
-_ROW_HEIGHT, _PICTURE_WIDTH = 40, 62
+_ROW_HEIGHT, _PICTURE_WIDTH, _CONFIDENCE_WIDTH = 40, 62, 36
 _SELECTED = "#1f5f8b"
 _BADGES = {
     "plain": ("#5c6773", "white"),
@@ -26,7 +26,9 @@ class _Rows(QAbstractListModel):
         self.entries: list[Entry] = []
 
     def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return 0 if parent is not None and parent.isValid() else len(self.entries)
+        if parent is not None and parent.isValid():
+            return 0  # a row has no children
+        return len(self.entries)
 
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role == Qt.ItemDataRole.AccessibleTextRole:
@@ -37,6 +39,8 @@ class _Rows(QAbstractListModel):
 
 
 class _Painter(QStyledItemDelegate):
+    """Paints a row: the thumbnail, the name and state above, and the grade below."""
+
     def paint(self, painter: QPainter, option: Any, index: QModelIndex) -> None:
         view = self.parent()
         entry = view.entries[index.row()]
@@ -47,35 +51,45 @@ class _Painter(QStyledItemDelegate):
             painter.fillRect(option.rect, QColor(_SELECTED))
             ink = QColor("white")
         frame = QRect(area.left(), area.top(), _PICTURE_WIDTH, area.height())
-        painter.fillRect(frame, QColor("#e8e8e8"))
-        if (picture := view.thumbnails.get(entry)) is not None:
-            fitted = QRect(frame)
-            fitted.setSize(picture.size().scaled(frame.size(), Qt.AspectRatioMode.KeepAspectRatio))
-            fitted.moveCenter(frame.center())
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            painter.drawPixmap(fitted, picture)
+        _paint_thumbnail(painter, frame, view.thumbnails.get(entry))
         upper = area.adjusted(_PICTURE_WIDTH + 6, 0, 0, -area.height() // 2)
         lower = upper.translated(0, upper.height())
-        badge = QRect(upper)
-        badge.setLeft(upper.right() - painter.fontMetrics().horizontalAdvance(line.state) - 8)
-        ground, letters = _BADGES[line.tone]
-        painter.fillRect(badge, QColor(ground))
-        painter.setPen(QColor(letters))
-        painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, line.state)
+        badge_width = _paint_badge(painter, upper, line)
         painter.setPen(ink)
-        painter.drawText(
-            lower, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter, line.confidence
-        )
-        _write(painter, lower.adjusted(0, 0, -36 * bool(line.confidence), 0), line.grade)
-        painter.setFont(
-            QFont(painter.font().family(), painter.font().pointSize(), QFont.Weight.Bold)
-        )
-        _write(painter, upper.adjusted(0, 0, -badge.width() - 4, 0), _title(entry))
+        if line.confidence:
+            right = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+            painter.drawText(lower, right, line.confidence)
+            lower.adjust(0, 0, -_CONFIDENCE_WIDTH, 0)
+        _write(painter, lower, line.grade)
+        font = painter.font()
+        painter.setFont(QFont(font.family(), font.pointSize(), QFont.Weight.Bold))
+        _write(painter, upper.adjusted(0, 0, -badge_width - 4, 0), _title(entry))
         painter.restore()
 
 
+def _paint_thumbnail(painter: QPainter, frame: QRect, picture: QPixmap | None) -> None:
+    painter.fillRect(frame, QColor("#e8e8e8"))
+    if picture is not None:
+        fitted = QRect(frame)
+        fitted.setSize(picture.size().scaled(frame.size(), Qt.AspectRatioMode.KeepAspectRatio))
+        fitted.moveCenter(frame.center())
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.drawPixmap(fitted, picture)
+
+
+def _paint_badge(painter: QPainter, area: QRect, line: Line) -> int:
+    """Paint the slide's state at the right of `area`, and return the width that it takes."""
+    badge = QRect(area)
+    badge.setLeft(area.right() - painter.fontMetrics().horizontalAdvance(line.state) - 8)
+    ground, letters = _BADGES[line.tone]
+    painter.fillRect(badge, QColor(ground))
+    painter.setPen(QColor(letters))
+    painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, line.state)
+    return int(badge.width())
+
+
 def _write(painter: QPainter, area: QRect, text: str) -> None:
-    # In the middle, since names tend to differ at their ends.
+    # Long text is cut in the middle, because names tend to differ at their ends.
     fitted = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, area.width())
     painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, fitted)
 
@@ -86,14 +100,15 @@ def _title(entry: Entry) -> str:
 
 
 class SlideList(QTableView):
-    """`current` is the slide on screen, which a search may have taken out of the rows."""
+    """The rows of a worklist, each with a thumbnail, a grade and a state."""
 
     chosen = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
-        self.reading: ReviewerView | None = None
+        self.reviewer_view: ReviewerView | None = None
         self.current: Entry | None = None
+        """The slide on screen, which a search may have taken out of the rows."""
         self.in_case_order: list[Entry] = []
         self._order: Order = "case"
         self._rows = _Rows(self)
@@ -115,29 +130,31 @@ class SlideList(QTableView):
 
     @property
     def entries(self) -> list[Entry]:
+        """The slides that the search has left, in the order of the rows."""
         return self._rows.entries
 
     def line(self, entry: Entry) -> Line:
-        assert self.reading
-        self.reading.note_shown(entry)
-        return self.reading.line(entry)
+        """Return what a slide's row says, and record that the reviewer has been shown it."""
+        assert self.reviewer_view
+        self.reviewer_view.note_shown(entry)
+        return self.reviewer_view.line(entry)
 
     def paintEvent(self, event: Any) -> None:
-        if self.reading and (first := self.rowAt(0)) >= 0:
-            # The rows in view are recorded together, since each write waits for the disk.
-            last = self.rowAt(self.viewport().height() - 1)
-            self.reading.note_shown(*self.entries[first : last + 1 or None])
+        first, last = self.rowAt(0), self.rowAt(self.viewport().height() - 1)
+        if self.reviewer_view and first >= 0:
+            # The rows in view are recorded together, because each write waits for the disk.
+            end = last + 1 if last >= 0 else len(self.entries)
+            self.reviewer_view.note_shown(*self.entries[first:end])
         super().paintEvent(event)
 
-    def load(self, reading: ReviewerView) -> None:
-        self.reading, self.current, self.in_case_order = (
-            reading,
-            None,
-            in_case_order(reading.worklist),
-        )
+    def load(self, reviewer_view: ReviewerView) -> None:
+        """Take a new worklist. Its rows appear with `arrange`."""
+        self.reviewer_view, self.current = reviewer_view, None
+        self.in_case_order = in_case_order(reviewer_view.worklist)
 
     def arrange(self, order: Order, search: str) -> None:
-        if self.reading is None:
+        """Show the slides that match every word of `search`, in the given order."""
+        if self.reviewer_view is None:
             return
         self._order, entries = order, self.in_case_order
         for word in search.casefold().split():
@@ -145,32 +162,36 @@ class SlideList(QTableView):
                 one for one in entries if word in f"{_title(one)} {one.listed.site}".casefold()
             ]
         self._rows.beginResetModel()
-        self._rows.entries = sorted(entries, key=self.reading.sort_key(order))
+        self._rows.entries = sorted(entries, key=self.reviewer_view.sort_key(order))
         self._rows.endResetModel()
         self._mark_current()
 
     def rearrange_the_rest(self) -> None:
-        """As grades come in. The rows down to the current one stay where the reader left them."""
-        if self.reading and self._order != "case":
+        """Sort the rows below the current one again, as grades come in. The others stay put."""
+        if self.reviewer_view and self._order != "case":
             start = self._row() + 1
             self.entries[start:] = sorted(
-                self.entries[start:], key=self.reading.sort_key(self._order)
+                self.entries[start:], key=self.reviewer_view.sort_key(self._order)
             )
         self.redraw()
 
     def upcoming(self) -> list[Entry]:
-        """The rows after the current one, and then those before it."""
+        """Return the slides after the current one, and then those before it."""
         row = self._row()
         return self.entries[row + 1 :] + self.entries[: max(row, 0)]
 
     def step(self, rows: int) -> None:
+        """Choose the slide that is `rows` further down, stopping at either end."""
         if self.entries:
-            self.choose(self.entries[min(max(self._row() + rows, 0), len(self.entries) - 1)])
+            row = min(max(self._row() + rows, 0), len(self.entries) - 1)
+            self.choose(self.entries[row])
 
     def choose(self, entry: Entry) -> None:
+        """Ask for a slide to be put on screen."""
         self.chosen.emit(entry)
 
     def set_current(self, entry: Entry | None) -> None:
+        """Mark the row of the slide on screen."""
         self.current = entry
         self._mark_current()
 
@@ -197,6 +218,7 @@ class SlideList(QTableView):
         # No other key goes on to napari, where Delete would remove the slide.
 
     def _row(self) -> int:
+        """Return the row of the current slide, or -1 if it has none."""
         try:
             return self.entries.index(self.current)  # type: ignore[arg-type]
         except ValueError:

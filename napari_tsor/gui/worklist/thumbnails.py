@@ -17,10 +17,12 @@ from napari_tsor.slides.source import Rgb
 _SIDE = 192
 _KEPT = 500
 _A_SCREENFUL = 30
-_Key = tuple[Path, str | None]
+_Key = tuple[Path, str]  # a file and its stamp, which a repaired copy changes too
 
 
 class Thumbnails(QObject):
+    """Reads thumbnails in the background, and keeps those that were used last."""
+
     arrived = Signal()
 
     def __init__(self, parent: QObject) -> None:
@@ -30,7 +32,8 @@ class Thumbnails(QObject):
         self._wanted: list[_Key] = []
 
     def get(self, entry: Entry) -> QPixmap | None:
-        key = (entry.listed.path, entry.fingerprint)
+        """Return a slide's thumbnail. If it is not ready, return None and emit `arrived` later."""
+        key = (entry.listed.path, entry.stamp)
         if key in self._made:
             self._made.move_to_end(key)
             return self._made[key]
@@ -55,9 +58,11 @@ class Thumbnails(QObject):
 
 
 def _thumbnail(path: Path) -> Rgb | None:
+    """Return a small picture with its long side across, or None if the slide is unreadable."""
     try:
         with Slide(path, allow_gaps=True) as slide:
             picture = slide.overview(_SIDE)
     except SlideError:
         return None
-    return np.rot90(picture) if picture.shape[0] > picture.shape[1] else picture
+    height, width = picture.shape[:2]
+    return np.rot90(picture) if height > width else picture

@@ -1,20 +1,27 @@
+import gc
+import random
 import shutil
 import sqlite3
+from dataclasses import replace
 
 import pytest
 from made_up import MODEL, as_if_graded, made_up
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QDialog, QFileDialog, QLabel, QPlainTextEdit
+from qtpy.QtWidgets import QApplication, QDialog, QFileDialog, QLabel, QPlainTextEdit, QPushButton
 from support import read_rows
 
+from napari_tsor.gui.parts import open_dock
+from napari_tsor.gui.preferences import load_preferences, save_preferences
 from napari_tsor.gui.worklist.exporter import THIS_CASE
 from napari_tsor.jobs.display import Graded
+from napari_tsor.prostate.case_report.export import export_worklist
 from napari_tsor.prostate.findings.answer import Grade
 from napari_tsor.prostate.findings.corrections import Corrections, Length
 from napari_tsor.prostate.review.reviewer_view import ReviewerView
 from napari_tsor.prostate.review.store import REVIEW_FILE
 from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.slides.identity import checksum, fingerprint
 
 
 @pytest.fixture
@@ -53,6 +60,38 @@ def press(worklist, qtbot):
     return press
 
 
+@pytest.fixture
+def export(worklist, qtbot, monkeypatch, tmp_path):
+    """Export in this process, and return the rows by slide, or None if the export is refused."""
+    exporter = worklist.exporter
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    monkeypatch.setattr(exporter.runner, "start", lambda _, config: export_worklist(config))
+
+    def export():
+        exporter.folder = None
+        with qtbot.waitSignal(exporter.files_checked):
+            worklist.export("Results and cores (CSV)")
+        if exporter.folder is None:
+            return None
+        return {row["slide"]: row for row in read_rows(exporter.folder / "results.csv")}
+
+    return export
+
+
+@pytest.fixture
+def swap(folder):
+    """Put one of three other graded slides in the place of a listed one."""
+    cores = {"tall": ("554", "55"), "long": ("444433",), "short": ("33",)}
+    others = {name: made_up(folder.parent / f"{name}.tiff", *cores[name]) for name in cores}
+    as_if_graded(*others.values())
+
+    def swap(name, other):
+        others[other].path.replace(folder / f"{name}.tiff")
+        return others[other]
+
+    return swap
+
+
 def rows(worklist):
     model = worklist.slides.model()
     role = Qt.ItemDataRole.AccessibleTextRole
@@ -79,8 +118,8 @@ def test_a_case_is_read_from_the_keyboard(viewer, worklist, folder, press, qtbot
     assert [layer.name for layer in viewer.layers] == ["s2", "Pattern map: s2"]
     assert worklist.slides.thumbnails.get(worklist.slides.entries[0]) is not None
     press("3", "N", "A", "G", "1")
-    worklist.form.features["cribriform"].button(0).click()
-    panel = worklist.stage.panel
+    worklist.form.features.buttons["cribriform"].button(0).click()
+    panel = worklist.link.panel
     length = Length(at=panel.graded.result.findings.cores[0].anchor, length_mm=9)
     panel.correct(Corrections(lengths=[length]))
     press("Z", "PageDown", until="s10")
@@ -127,7 +166,7 @@ def test_a_case_is_read_from_the_keyboard(viewer, worklist, folder, press, qtbot
 
 
 def test_an_earlier_correction_is_saved_and_named(viewer, worklist, folder, press, qtbot):
-    panel = worklist.stage.panel
+    panel = worklist.link.panel
     panel.slide.open(folder / "s1.tiff")
     panel.clear(made := Corrections(lengths=[Length(at=(2000, 800), length_mm=9)]))
     worklist.open(folder)
@@ -162,8 +201,8 @@ def test_blind_mode_gives_nothing_away(viewer, worklist, folder, press, qtbot, m
     assert [layer.name for layer in viewer.layers] == ["s10"]
     labels = worklist.window().findChildren(QLabel)
     assert not any("5+5" in label.text() + label.toolTip() for label in labels)
-    assert worklist.stage.panel.graded is None
-    assert not worklist.stage.panel.grade_button.isEnabled()
+    assert worklist.link.panel.graded is None
+    assert not worklist.link.panel.grade_button.isEnabled()
     worklist.export(THIS_CASE)
     assert "yet to read" in worklist.exporter.message.text()
 
@@ -189,8 +228,8 @@ def test_blind_mode_gives_nothing_away(viewer, worklist, folder, press, qtbot, m
             "s10",
             "keep me",
         )
-    worklist.stage.panel.slide.open(folder / "s2.tiff")
-    qtbot.waitUntil(lambda: not worklist.stage.panel.grade_button.isEnabled())
+    worklist.link.panel.slide.open(folder / "s2.tiff")
+    qtbot.waitUntil(lambda: not worklist.link.panel.grade_button.isEnabled())
     press("Up", until="s2")
     assert [layer.name for layer in viewer.layers] == ["s2"]
     assert stored(folder, "s10")[2].by("Ann").note == "keep me"
@@ -218,23 +257,26 @@ def test_grading_outlives_its_worker(worklist, folder, press, qtbot, monkeypatch
     queue.runner.worker.process.kill()
     qtbot.waitUntil(lambda: len(order) == 3, timeout=120_000)
     assert order == [("t3", True), ("t1", False), ("t2", True)]
-    assert worklist.stage.panel.graded.result.slide == "t3"
+    assert worklist.link.panel.graded.result.slide == "t3"
     assert rows(worklist)[3] == "t1, Cannot open"
     assert not worklist.problem.text()
 
     press("1")
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path))
+    worklist.exporter.runner.worker = queue.runner.worker  # which has already started
     with qtbot.waitSignal(worklist.exporter.runner.finished, timeout=60_000):
         worklist.export("Results and cores (CSV)")
     row = read_rows(worklist.exporter.folder / "results.csv")[-1]
     assert (row["slide"], row["reviewed_isup"], row["reviewer"]) == ("t3", "1", "Ann")
-    assert row["isup"] == str(worklist.stage.panel.graded.result.isup)
+    assert row["isup"] == str(worklist.link.panel.graded.result.isup)
 
 
-def test_a_key_means_one_thing_and_changes_no_decision_unasked(viewer, worklist, folder, press):
+def test_a_key_means_one_thing_and_changes_no_decision_unasked(
+    viewer, worklist, folder, press, qtbot
+):
     worklist.open(folder)
     press(until="s1")
-    window, panel = viewer.window, worklist.stage.panel
+    window, panel = viewer.window, worklist.link.panel
     viewer.layers.selection.active = viewer.layers[-1]
     assert "<" not in window._qt_window.statusBar()._help.text()
     assert "Worklist" in viewer.help
@@ -256,11 +298,30 @@ def test_a_key_means_one_thing_and_changes_no_decision_unasked(viewer, worklist,
     assert (worklist.search.text(), decided()) == ("1", None)
     worklist.form.details.click()
     panel.cores.table.setFocus()
-    press("4")
-    assert worklist.form.confirmation.question.text() == "Record “Grade group 4”?"
+    press("4", "Period", "5", "Return")  # a length, typed without opening its cell
     assert decided() is None
+    assert not panel.visibleRegion().isEmpty()
+    assert "only in the Worklist" in viewer.status
+
+    open_dock(viewer, "Worklist")
+    other = QPushButton()
+    window.add_dock_widget(other, area="left")
+    qtbot.waitUntil(other.isVisible)
+    other.setFocus()
+    press("1", "0", "N")
+    assert (decided(), window._qt_window.focusWidget()) == (None, other)
+
+    # Agreeing with a colleague takes no question, unless one is open already.
+    colleague, entry, seen = stored(folder, "s1")
+    ReviewerView(colleague, "Ben").decide(entry, seen, Grade(isup=4))
+    worklist.session.look_for_reviews()
+    qtbot.waitUntil(lambda: "Ben" in worklist.form.decision.text())
+    worklist.slides.setFocus()
+    press("1", "4", "4")
+    assert worklist.form.confirmation.question.text() == "Record “Grade group 4”?"
+    assert stored(folder, "s1")[2].by("Ann").decision is None
     press("Return")
-    assert decided() == 4
+    assert stored(folder, "s1")[2].by("Ann").decision.isup == decided() == 4
 
     window.remove_dock_widget(worklist)
     viewer.layers.selection.active = viewer.layers[0]
@@ -273,7 +334,7 @@ def test_a_key_means_one_thing_and_changes_no_decision_unasked(viewer, worklist,
 def test_the_screen_follows_the_map_and_the_decision(viewer, worklist, folder, press):
     worklist.open(folder)
     press(until="s1")
-    panel, legend = worklist.stage.panel, worklist.form.legend
+    panel, legend = worklist.link.panel, worklist.form.legend
     panel.tabs.setCurrentWidget(panel.attention)
     press("End", until="s10")
     assert legend.text().startswith("Attention")
@@ -286,6 +347,10 @@ def test_the_screen_follows_the_map_and_the_decision(viewer, worklist, folder, p
     assert (patterns.colormap.colors == colours).all()
     press("G")
     assert legend.isHidden()
+    panel.tabs.setCurrentWidget(panel.attention)
+    worklist.form.details.click()
+    assert panel.tabs.currentWidget() is panel.cores
+    open_dock(viewer, "Worklist")
 
     def stated():
         panel.cores.tour.move_by(1)
@@ -314,13 +379,13 @@ def test_an_answer_seen_earlier_spoils_a_blind_reading(worklist, folder, press, 
         worklist.slides.repaint()
     else:
         other, entry, _ = stored(folder, "s2")
-        worklist.stage.panel.slide.open(entry.listed.path)
+        worklist.link.panel.slide.open(entry.listed.path)
         grading = other.grading
-        worklist.stage.panel.present(Graded(grading.config, grading.card, other.result(entry)))
+        worklist.link.panel.present(Graded(grading.config, grading.card, other.result(entry)))
     worklist.blind.setChecked(True)
-    first = worklist.session.reading
+    first = worklist.session.reviewer_view
     worklist.open(folder)
-    qtbot.waitUntil(lambda: worklist.session.reading is not first)
+    qtbot.waitUntil(lambda: worklist.session.reviewer_view is not first)
     press(until="s1")
     press("Down", until="s2")
     press("2")
@@ -331,3 +396,110 @@ def test_an_answer_seen_earlier_spoils_a_blind_reading(worklist, folder, press, 
         worklist.reviewer.editingFinished.emit()
         press("2")
         assert stored(folder, "s2")[2].by("Ben").decision.is_independent
+
+
+def test_a_replaced_file_is_noticed_before_a_decision_and_an_export(
+    viewer, worklist, folder, press, export, swap, qtbot
+):
+    worklist.open(folder)
+    press(until="s1")
+    press("End", until="s10")
+    press("1", "Home", until="s1")
+    earlier, picture = worklist.form.entry.fingerprint, viewer.layers["s1"]
+    worklist.form.note.setPlainText("of the earlier file")
+    new = swap("s1", "tall")
+    press("0")
+    assert worklist.file_notice.text().startswith('The file of "s1" has changed. Any earlier')
+    assert "was not saved" in worklist.file_notice.text()
+    qtbot.waitUntil(lambda: not worklist.form.is_locked)
+    assert viewer.layers["s1"].data.shape[0] > 2 * picture.data.shape[0]
+    assert worklist.link.panel.graded.result.checksum == new.checksum
+    assert rows(worklist)[0] == "s1, Grade group 5 (5+4), 90%, Graded"
+    other, _, reviews = stored(folder, "s1")
+    assert (reviews.each, worklist.form.note.toPlainText()) == ((), "")
+    review = other.store.of(earlier).by("Ann")
+    assert (review.note, review.decision) == ("of the earlier file", None)
+    press("0")
+    assert not worklist.file_notice.text()
+
+    assert rows(worklist)[2] == "s10, Grade group 1 (3+3), Overridden"
+    swap("s10", "long")
+    exported = export()
+    assert [exported[name]["review"] for name in ("s1", "s10")] == ["overridden", "not reviewed"]
+    assert rows(worklist)[2] == "s10, Grade group 3 (4+3), 90%, Graded"
+    assert '"s10" has changed' in worklist.file_notice.text()
+    qtbot.waitUntil(lambda: worklist.status.text() == "1 of 3 reviewed")
+
+    swap("s1", "short")
+    first = worklist.session.reviewer_view
+    worklist.open(folder)
+    qtbot.waitUntil(lambda: worklist.session.reviewer_view is not first)
+    press(until="s1")
+    assert viewer.layers["s1"].data.shape[0] == picture.data.shape[0]
+
+
+def test_a_repaired_copy_is_shown_anew_and_keeps_its_review(viewer, worklist, folder, press, qtbot):
+    path = folder / "s1.tiff"
+    result = made_up(path, "000")
+    # The fingerprint samples a file of this size, and passes over the byte that is changed.
+    content = bytearray(path.read_bytes() + random.Random(0).randbytes(4 << 20))
+
+    def write(result):
+        path.write_bytes(content)
+        as_if_graded(replace(result, fingerprint=fingerprint(path), checksum=checksum(path)))
+
+    write(result)
+    worklist.open(folder)
+    press(until="s1")
+    path.touch()
+    press("2")
+    assert not worklist.file_notice.text()
+    entry, thumbnails = worklist.form.entry, worklist.slides.thumbnails
+    qtbot.waitUntil(lambda: not worklist.form.is_locked and thumbnails.get(entry) is not None)
+    identity, picture, thumbnail = entry.fingerprint, viewer.layers["s1"], thumbnails.get(entry)
+
+    content[-30_000] ^= 1
+    write(made_up(folder.parent / "s1.tiff", "443"))
+    press("3")
+    qtbot.waitUntil(lambda: not worklist.form.is_locked and thumbnails.get(entry) is not None)
+    assert entry.fingerprint == identity
+    assert "review stays" in worklist.file_notice.text()
+    assert viewer.layers["s1"] is not picture
+    assert thumbnails.get(entry) is not thumbnail
+    assert worklist.link.panel.graded.result.isup == 3
+    assert rows(worklist)[0] == "s1, Grade group 2 (3+4), Overridden"
+
+
+def test_blind_mode_exports_no_answer_of_a_replaced_file(worklist, folder, press, export, swap):
+    frozen = gc.get_freeze_count()
+    save_preferences(reviewer="Ben")  # as another window does
+    worklist.blind.setChecked(True)
+    worklist.open(folder)
+    press(until="s1")
+    press("0", "Down", until="s2")
+    press("2", "Down", until="s10")
+    press("5")
+    assert len(export()) == 3
+    swap("s2", "tall")
+    assert export() is None
+    assert "yet to read (1)" in worklist.exporter.message.text()
+    assert rows(worklist)[1] == "s2, To read"
+    kept = load_preferences()
+    assert (kept.reviewer, kept.blind, kept.source) == ("Ben", True, str(folder))
+    assert gc.get_freeze_count() <= frozen
+
+
+def test_no_label_is_cut_off_in_a_narrow_panel(worklist, folder, press, qtbot):
+    (folder / "cases.csv").write_text("slide,case,site\ns2,S-0012,Left apex")
+    worklist.open(folder / "cases.csv")
+    press(until="s2 · Left apex")
+    worklist.setFixedWidth(worklist.minimumWidth())
+    worklist.problem.say("A message that makes the panel scroll.\n" * 20)
+    qtbot.waitUntil(worklist.verticalScrollBar().isVisible)
+    qtbot.wait(50)
+    labels = worklist.form.findChildren(QLabel)
+    for label in [worklist.form.legend, *(one for one in labels if "immuno" in one.text())]:
+        unwrapped = QLabel(label.text(), label.parent())
+        unwrapped.ensurePolished()
+        is_wrapped = label.wordWrap() and label.height() >= label.heightForWidth(label.width())
+        assert label.width() >= unwrapped.sizeHint().width() or is_wrapped, label.text()

@@ -1,6 +1,6 @@
-"""One job through one front, twice, in this new process. `interfaces.py` runs it.
+"""Times one job, run from Python or from its panel, in a new process. `interfaces.py` runs it.
 
-python benchmarks/fronts.py python|widget JOB SETTINGS_AS_JSON
+python benchmarks/fronts.py python|widget JOB SETTINGS_AS_JSON...
 """
 
 import itertools
@@ -12,7 +12,9 @@ from pathlib import Path
 
 def in_python(job, settings):
     import napari_tsor
+    from napari_tsor.openmp import stop_spinning
 
+    stop_spinning()  # as the other fronts do
     function, config = {
         "grade": ("grade", "GradeConfig"),
         "train": ("train", "TrainConfig"),
@@ -26,7 +28,7 @@ def in_python(job, settings):
 
 
 class Window:
-    """Each job as a user starts it, until its result is on the screen."""
+    """Runs each job as a user starts it, and waits until its result is on the screen."""
 
     def __init__(self):
         import napari
@@ -94,8 +96,8 @@ class Window:
         self.until_finished(
             risk, risk.table.reading, lambda: risk.table.open(Path(settings["table"]))
         )
-        risk.table.mapper.values.choices[settings["event_value"]].pick("event_value")
-        risk.table.mapper.horizons.setText("5")
+        risk.table.columns.values.choices[settings["event_value"]].pick("event_value")
+        risk.table.columns.horizons.setText("5")
         self.wait(risk.run_button.isEnabled, risk)
         self.until_finished(risk, risk.job, risk.run_button.click)
 
@@ -107,7 +109,8 @@ class Window:
 
 def main():
     front, job, *rounds = sys.argv[1:]
-    window, figures = Window() if front == "widget" else None, {"seconds": [], "pause": 0}
+    window = Window() if front == "widget" else None
+    figures = {"seconds": [], "pause": 0}
     for settings in map(json.loads, rounds):
         start = time.perf_counter()
         if window:

@@ -1,4 +1,4 @@
-"""Viewing, beside napari-wsi 1.3.0 with its OpenSlide backend and napari's dask cache.
+"""Times viewing, beside napari-wsi 1.3.0 with its OpenSlide backend and napari's dask cache.
 
 python benchmarks/viewing.py [SLIDE...] [--parts layer window memory]
 
@@ -33,7 +33,7 @@ READERS = ("napari-wsi", "napari-tsor")
 
 
 def write_repeated(path, field, width, height, factors):
-    """An Aperio-style slide that is tissue all over. Equal tiles are still each decoded."""
+    """Write an Aperio-style slide that is tissue all over. Equal tiles are still each decoded."""
 
     def tiles(factor):
         size = (len(field) // factor,) * 2
@@ -76,7 +76,7 @@ def generated(folder):
 
 
 def tissue_places(slide, count, share=1.0):
-    """(y, x) in level-0 pixels, the same in every run. `share` keeps to the densest tissue."""
+    """Return seeded places as (y, x) in level-0 pixels, within the densest `share` of tissue."""
     overview = slide.overview(512)
     green = cv2.blur(overview[..., 1], (5, 5))
     places = np.argwhere(green <= np.quantile(green[green < 225], share))
@@ -110,7 +110,7 @@ def milliseconds(work, *arguments):
 
 
 def look(layer, centre, zoom):
-    """What a canvas asks of a layer on each frame, and the milliseconds that it takes."""
+    """Ask a layer for one frame, as a canvas does, and return the milliseconds that it takes."""
     corners = [layer.data_to_world(centre + side * zoom * VIEW / 2) for side in (-1, 1)]
     return milliseconds(layer._update_draw, zoom, np.array(corners), VIEW)
 
@@ -151,7 +151,7 @@ def through_a_layer(reader, path):
 
 
 def tour(slide, stops):
-    """(centre, slide pixels on a screen pixel): jump, zoom in, pan, zoom out."""
+    """Yield views as (centre, slide pixels on a screen pixel): jump, zoom in, pan, zoom out."""
     widest = min(16.8, max(slide.width / VIEW[1], slide.height / VIEW[0]))
     for place in tissue_places(slide, stops):
         along = np.array([1.0, 0.3] if slide.height > slide.width else [0.3, 1.0])
@@ -176,7 +176,7 @@ def open_window():
 
 
 def draw(viewer):
-    """Until the screen holds the exact view. napari draws first, and fetches new pixels after."""
+    """Draw until the screen holds the exact view. napari fetches new pixels after it draws."""
     from qtpy.QtWidgets import QApplication
 
     from napari_tsor.gui.viewing.layers import slide_view

@@ -1,1 +1,1 @@
-"""The napari reader, layers and dock widgets. The only package that imports Qt or napari."""
+"""The napari reader, layers and panels. No other package imports Qt or napari."""

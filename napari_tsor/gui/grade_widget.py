@@ -5,20 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import QSignalBlocker, QTimer, Signal
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
     QPushButton,
-    QTabWidget,
 )
 
 from napari_tsor.errors import TsorError
 from napari_tsor.gui.grading.attention_panel import AttentionPanel
 from napari_tsor.gui.grading.cores_panel import CoresPanel
+from napari_tsor.gui.grading.correction_history import history_of, set_history
 from napari_tsor.gui.grading.drawing import Drawing
+from napari_tsor.gui.grading.drawing_tools import DrawingTools
 from napari_tsor.gui.grading.overlays import Overlays
 from napari_tsor.gui.grading.result_panel import ResultPanel
+from napari_tsor.gui.grading.result_tabs import ResultTabs
 from napari_tsor.gui.grading.slide_picker import SlidePicker
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.model_picker import ModelPicker
@@ -29,29 +31,32 @@ from napari_tsor.jobs.demo import Demo
 from napari_tsor.jobs.display import Graded
 from napari_tsor.prostate.config import GradeConfig
 from napari_tsor.prostate.findings.conclusion import corrected, needs_regrading
-from napari_tsor.prostate.findings.corrections import Corrections, Line, Ring
+from napari_tsor.prostate.findings.corrections import Corrections, Ring
 from napari_tsor.prostate.findings.result import SlideResult
-from napari_tsor.prostate.findings.statement import Ruling, statement
+from napari_tsor.prostate.findings.statement import Ruling
 from napari_tsor.prostate.review.exposure import Exposures
 from napari_tsor.prostate.review.store import reviews_of
 
 if TYPE_CHECKING:
     import napari
 
-_CORRECTIONS = "tsor_corrections"  # in a slide layer's metadata: each state, the present one last
+
+_HIDDEN = "The model’s answer is hidden until you give yours."
 
 
 class GradeWidget(Dock):
+    """The panel that grades the slide in view, and shows the result with its corrections."""
+
     result_changed = Signal(object)
-    """A `Graded`, after grading and after each correction; not after `present`."""
+    """Emitted with a `Graded` after grading and after each correction, but not after `present`."""
     map_changed = Signal(object)
-    """The layer of the map in view, or None."""
+    """Emitted with the layer of the map in view, or with None."""
 
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
         self._overlays = Overlays(napari_viewer, self._on_map_restyled)
         self.reviewer: str | None = None
-        """Who is looking, while a worklist says so."""
+        """The name of the person who is looking, while a worklist is open."""
         self._exposures = Exposures()
         self._rulings: dict[str | None, Ruling | None] = {}
         self._is_blind = False
@@ -70,12 +75,8 @@ class GradeWidget(Dock):
         self.result = ResultPanel()
         self.attention = AttentionPanel(napari_viewer, self._overlays)
         self.cores = CoresPanel(self._overlays, keys_of=self)
-        self.tabs = QTabWidget()
-        self.tabs.addTab(self.cores, "Patterns and cores")
-        self.tabs.addTab(self.result.probabilities, "Probabilities")
-        self.tabs.addTab(self.attention, "Attention")
-        for index in range(self.tabs.count()):
-            self.tabs.widget(index).layout().setContentsMargins(2, 4, 2, 2)
+        self.tabs = ResultTabs(self.cores, self.result.probabilities, self.attention)
+        self._tools = DrawingTools(self.drawing, self._overlays, self.slide)
         self.device = QComboBox()
         self.device.addItems(list(DEVICES))
         self.copy_button = QPushButton("Copy command")
@@ -97,7 +98,15 @@ class GradeWidget(Dock):
             self.tabs,
             footer=(Text("For research use. Not a certified medical device."),),
         )
+        # napari is still at work on its layer list when it tells of a change to it.
+        self._after_change = QTimer(self, singleShot=True, timeout=self._follow_slide)
+        self._after_removal = QTimer(self, singleShot=True, timeout=self._prune)
+        napari_viewer.layers.events.removed.connect(self._on_layer_removed)
+        self._connect_parts()
+        self._on_slide_changed()
+        self._warm_up()
 
+    def _connect_parts(self) -> None:
         self.slide.changed.connect(self._on_slide_changed)
         self.model.changed.connect(self._on_model_changed)
         self.model.demo.clicked.connect(self.start_demo)
@@ -106,20 +115,19 @@ class GradeWidget(Dock):
         self.tabs.currentChanged.connect(self._on_tab_changed)
         self.cores.table.corrected.connect(self.correct)
         self.cores.table.undo_wanted.connect(self._undo)
-        self.cores.table.split_wanted.connect(self._ask_for_cut)
-        self.cores.region_button.clicked.connect(self._ask_for_region)
-        self.cores.exclude_button.clicked.connect(self._ask_for_exclusion)
+        self.cores.table.split_wanted.connect(self._tools.ask_for_split)
+        self.cores.region_button.clicked.connect(self._tools.ask_for_region)
+        self.cores.exclude_button.clicked.connect(self._tools.ask_for_exclusion)
+        self._tools.starting.connect(self._interrupt)
+        self._tools.waiting.connect(self._wait_for_drawing)
+        self._tools.corrected.connect(self.correct)
+        self._tools.region_drawn.connect(self.grade_region)
+        self._tools.failed.connect(self._reject_drawing)
         self.grading.finished.connect(self._on_finished)
         self.demo_job.finished.connect(self._on_demo_ready)
         for runner in (self.grading, self.demo_job):
             runner.progressed.connect(self.progress.show_progress)
             runner.failed.connect(self._refresh)
-        # napari is still at work on its layer list when it tells of a change to it.
-        self._after_change = QTimer(self, singleShot=True, timeout=self._follow_slide)
-        self._after_removal = QTimer(self, singleShot=True, timeout=self._prune)
-        napari_viewer.layers.events.removed.connect(self._on_layer_removed)
-        self._on_slide_changed()
-        self._warm_up()
 
     @property
     def graded(self) -> Graded | None:
@@ -133,13 +141,8 @@ class GradeWidget(Dock):
 
     @property
     def corrections(self) -> Corrections:
-        """Of the slide in view. They outlast regrading and a change of model."""
-        return self._history[-1]
-
-    @property
-    def _history(self) -> list[Corrections]:
-        kept = {} if self.slide.layer is None else self.slide.layer.metadata
-        return kept.get(_CORRECTIONS, [Corrections()])
+        """The corrections of the slide in view. They outlast regrading and a change of model."""
+        return history_of(self.slide.layer)[-1]
 
     def present(self, graded: Graded) -> None:
         """Show a stored result of the slide in view, as it is."""
@@ -152,18 +155,19 @@ class GradeWidget(Dock):
         self._refresh()
 
     def clear(self, corrections: Corrections | None = None) -> None:
-        """Take the result away. `corrections` are those that the next grading is to apply."""
+        """Remove the result. `corrections` are those that the next grading is to apply."""
         self._forget(self.corrections if corrections is None else corrections)
         self._refresh()
 
     def set_ruling(self, fingerprint: str | None, ruling: Ruling | None) -> None:
         """Show the reviewers' decision on a slide in place of the model's score."""
-        before, self._rulings[fingerprint] = self._rulings.get(fingerprint), ruling
+        before = self._rulings.get(fingerprint)
+        self._rulings[fingerprint] = ruling
         if ruling != before and self.graded and self.graded.result.fingerprint == fingerprint:
             self._refresh(self.problem.text(), draw=False)
 
     def set_blind(self, is_blind: bool) -> None:
-        """While blind, nothing of the model's answer is shown, and nothing can be graded."""
+        """Hide or show the model's answer. While it is hidden, nothing can be graded."""
         self._is_blind = is_blind
         if is_blind:
             self._interrupt()
@@ -171,6 +175,7 @@ class GradeWidget(Dock):
         self._refresh()
 
     def grade(self) -> None:
+        """Start grading the slide in view, or say what is missing."""
         if self._is_blind:
             return
         path = None if self.slide.layer is None else layers.slide_path(self.slide.layer)
@@ -193,10 +198,10 @@ class GradeWidget(Dock):
 
     def correct(self, corrections: Corrections) -> None:
         """Replace the corrections of the slide in view. New exclusions have it graded again."""
-        self._change_history([*self._history, corrections])
+        self._change_history([*history_of(self.slide.layer), corrections])
 
     def grade_region(self, region: Ring) -> None:
-        """Grade this alone. The slide's own result stays as it is."""
+        """Grade one region alone. The slide's own result stays as it is."""
 
         def show(part: Graded) -> None:
             self._refresh()
@@ -206,17 +211,19 @@ class GradeWidget(Dock):
         self._submit(self._config(), corrections, show, region)
 
     def start_demo(self) -> None:
+        """Train the demo model if there is none yet, and grade a synthetic biopsy with it."""
         self.grading.cancel()
         self._start(self.demo_job, "napari_tsor.jobs.demo:prepare_demo")
 
     def cancel(self) -> None:
+        """Stop any grading, drawing or training that is under way."""
         self._interrupt()
         self.demo_job.cancel()
         self._refresh()
         self.stage.say("Cancelled.")
 
     def _undo(self) -> None:
-        self._change_history(self._history[:-1])
+        self._change_history(history_of(self.slide.layer)[:-1])
 
     def _change_history(self, history: list[Corrections]) -> None:
         graded, layer = self.graded, self.slide.layer
@@ -227,7 +234,7 @@ class GradeWidget(Dock):
             if graded.result.findings is None:  # there would be nothing left to undo it from
                 self._refresh(f"Nothing was changed. {graded.result.reason}")
                 return
-            layer.metadata[_CORRECTIONS] = history
+            set_history(layer, history)
             self._on_graded(graded)
 
         self._interrupt()
@@ -236,54 +243,32 @@ class GradeWidget(Dock):
         else:
             adopt(replace(graded, result=corrected(graded.result, history[-1])))
 
-    def _ask_for_cut(self) -> None:
-        self._ask(
-            "Drag a line right across the tissue, where the cores part.", self._cut, closed=False
-        )
-
-    def _cut(self, line: Line) -> None:
-        assert self.graded
-        before, corrections = self.graded.result, self.corrections.cutting(line)
-        if len(statement(corrected(before, corrections)).cores) > len(statement(before).cores):
-            self.correct(corrections)
-        else:
-            self._interrupt()
-            self._refresh("The line parted nothing. Start and end it on the glass.")
-
-    def _ask_for_region(self) -> None:
-        self._ask("Drag around the tissue to be graded alone.", self.grade_region)
-
-    def _ask_for_exclusion(self) -> None:
-        self._ask(
-            "Drag around the artefact to be left out.",
-            lambda ring: self.correct(self.corrections.adding(exclusions=ring)),
-        )
-
-    def _ask(self, hint: str, use: Callable[[Ring], None], *, closed: bool = True) -> None:
-        def on_drawn(points: Any) -> None:
-            use(tuple(map(tuple, self._overlays.in_microns(points).round(1).tolist())))
-
-        self._interrupt()
-        self.drawing.start(self.slide.layer, on_drawn, closed=closed)
+    def _wait_for_drawing(self, hint: str) -> None:
         self._refresh()
         self.stage.say(hint)
 
+    def _reject_drawing(self, problem: str) -> None:
+        self._interrupt()
+        self._refresh(problem)
+
     def _config(self) -> GradeConfig:
-        """Of the result in view, which may come from another model than the chosen one."""
+        """Return the settings of the result in view, whose model may not be the chosen one."""
         assert self.graded
         update = {"slides": (self.graded.result.path,), "device": self._device()}
         return self.graded.config.model_copy(update=update)
 
     def _interrupt(self) -> None:
+        """Stop any grading or drawing that is under way."""
         self.grading.cancel()
         self.drawing.clear()
         self.cores.region.say("")
 
     def _forget(self, corrections: Corrections) -> None:
+        """Drop the result of the slide in view, and keep `corrections` for its next grading."""
         self._interrupt()
         self._overlays.discard(self.slide.layer)
         if self.slide.layer is not None and corrections != self.corrections:
-            self.slide.layer.metadata[_CORRECTIONS] = [corrections]
+            set_history(self.slide.layer, [corrections])
 
     def _submit(
         self,
@@ -316,14 +301,13 @@ class GradeWidget(Dock):
     def _look_up_ruling(self, result: SlideResult) -> None:
         if result.fingerprint:
             with suppress(TsorError):  # the Worklist says what is wrong with a review file
-                self._rulings[result.fingerprint] = reviews_of(
-                    result.path, result.fingerprint
-                ).ruling
+                reviews = reviews_of(result.path, result.fingerprint)
+                self._rulings[result.fingerprint] = reviews.ruling
 
     def _on_map_restyled(self) -> None:
         # Each map's legend is on its tab, so the tab follows the layer.
         if kind := self._overlays.switched_on():
-            self.tabs.setCurrentWidget(self.attention if kind == "Attention" else self.cores)
+            self.tabs.turn_to(kind)
         self.map_changed.emit(self.map_in_view)
 
     def _on_graded(self, graded: Graded) -> None:
@@ -369,43 +353,47 @@ class GradeWidget(Dock):
         self._refresh(self.problem.text(), draw=False)
 
     def _refresh(self, problem: str = "", *, draw: bool = True) -> None:
-        """Without `draw`, the layers are left alone: one that the user deleted stays deleted."""
-        working = self.grading.is_busy or self.demo_job.is_busy
-        busy = working or self.drawing.is_waiting
-        self._idle_row.setVisible(not busy)
-        self.grade_button.setEnabled(not self._is_blind)
-        self.progress.setVisible(busy)
-        self.progress.bar.setVisible(working)
-        self.model.setEnabled(not self.demo_job.is_busy and not self._is_blind)
+        """Bring the whole panel up to date.
+
+        Without `draw`, the layers are left alone, so that one which the user deleted stays deleted.
+        """
         self.problem.say(problem)
-        if not busy:
-            self.stage.say("The model’s answer is hidden until you give yours." * self._is_blind)
-        graded = None if self._is_blind else self.graded
+        self._show_activity()
+        self._show_result(None if self._is_blind else self.graded, draw=draw)
+
+    def _show_activity(self) -> None:
+        is_working = self.grading.is_busy or self.demo_job.is_busy
+        is_busy = is_working or self.drawing.is_waiting
+        self._idle_row.setVisible(not is_busy)
+        self.grade_button.setEnabled(not self._is_blind)
+        self.progress.setVisible(is_busy)
+        self.progress.bar.setVisible(is_working)
+        self.model.setEnabled(not self.demo_job.is_busy and not self._is_blind)
+        self.tabs.setEnabled(not is_working)
+        if not is_busy:
+            self.stage.say(_HIDDEN if self._is_blind else "")
+
+    def _show_result(self, graded: Graded | None, *, draw: bool) -> None:
         result = graded.result if graded else None
-        has_grade = result is not None and result.isup is not None
+        ruling = self._rulings.get(result.fingerprint) if result else None
         self.copy_button.setEnabled(graded is not None)
         self.result.setVisible(graded is not None)
-        self.tabs.setVisible(result is not None and result.findings is not None)
-        self.tabs.setEnabled(not working)
-        with QSignalBlocker(self.tabs):
-            for index in (2, 1):
-                self.tabs.setTabEnabled(index, has_grade or result is None)
-        of_attention = self.tabs.currentWidget() is self.attention
+        self.tabs.offer_for(result)
         if draw:
-            slide = self.slide.layer if graded else None
-            self._overlays.show(slide, "Attention" if of_attention else "Pattern map")
-        ruling = self._rulings.get(result.fingerprint) if result else None
+            self._overlays.show(self.slide.layer if graded else None, self.tabs.map_kind)
         self.map_changed.emit(self.map_in_view)
         self.cores.show_result(result, ruling)
-        self.cores.table.undo.setEnabled(len(self._history) > 1)
+        self.cores.table.undo.setEnabled(len(history_of(self.slide.layer)) > 1)
         self.attention.clear()
-        if graded:
-            if graded.result.status != "failed":
-                self._exposures.add([graded.result.fingerprint], self.reviewer)
-            self.model.show_card(graded.card)
-            self.result.show_result(graded, ruling)
-            if of_attention and (heatmap := self._overlays.layer("Attention")) is not None:
-                self.attention.show_attention(graded, heatmap)
+        if graded is None:
+            return
+        if graded.result.status != "failed":
+            self._exposures.add([graded.result.fingerprint], self.reviewer)
+        self.model.show_card(graded.card)
+        self.result.show_result(graded, ruling)
+        heatmap = self._overlays.layer("Attention")
+        if self.tabs.map_kind == "Attention" and heatmap is not None:
+            self.attention.show_attention(graded, heatmap)
 
     def _copy_command(self) -> None:
         if self.graded:

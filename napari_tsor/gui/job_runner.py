@@ -11,6 +11,8 @@ from napari_tsor.progress import Progress
 
 
 class JobRunner(QObject):
+    """Runs one job at a time in a worker process, and emits its replies as signals."""
+
     progressed = Signal(object)
     finished = Signal(object)
     failed = Signal(str)
@@ -29,6 +31,7 @@ class JobRunner(QObject):
         return self._job is not None
 
     def start(self, target: str, *arguments: object) -> None:
+        """Cancel any running job, and run `target`, which is written as "module:function"."""
         self.cancel()
         ticket = self._ticket = object()
         runner = weakref.ref(self)
@@ -41,6 +44,7 @@ class JobRunner(QObject):
         self._job = self.worker.submit(target, *arguments, on_reply=forward)
 
     def cancel(self) -> None:
+        """Stop the running job. None of its replies is emitted after this."""
         if self._job is not None:
             self.worker.cancel(self._job)
         self._job = self._ticket = None

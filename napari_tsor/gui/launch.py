@@ -1,5 +1,6 @@
 """The window that `tsor view` and `tsor demo` open."""
 
+import gc
 import os
 import sys
 import warnings
@@ -21,6 +22,7 @@ def run_window(
     *,
     demo: bool = False,
 ) -> None:
+    """Open napari with these slides and panels, and return when the window is closed."""
     # A mistyped path is better told at the prompt than after the window has opened.
     for path in slides:
         Slide(path).close()
@@ -46,6 +48,9 @@ def run_window(
     hide_qt5_notice()
     warnings.filterwarnings("ignore", "System theme detection")
     viewer = napari.Viewer(title="napari-tsor demo (synthetic data)" if demo else "napari-tsor")
+    # Each full collection would otherwise walk all of napari's objects, and pause the window.
+    # Panels and slides come afterwards, so that they can still be freed.
+    gc.freeze()
     open_panel(viewer, slides, model, demo=demo)
     if worklist:
         open_dock(viewer, "Worklist").open(worklist)
@@ -57,6 +62,7 @@ def run_window(
 def open_panel(
     viewer: Any, slides: Sequence[Path], model: Path | None, *, demo: bool = False
 ) -> Any:
+    """Add the navigator and the Grade biopsy panel to a viewer, and return the panel."""
     from napari_tsor.gui.parts import open_dock
     from napari_tsor.gui.window.workspace import add_navigator, open_slides_unasked
 

@@ -1,5 +1,7 @@
 """Small pieces that the panels share."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,19 +43,32 @@ class Text(QLabel):
         self.say(text)
 
     def say(self, text: str) -> None:
+        """Show this text, or hide the label if the text is empty."""
         self.setText(text)
         # Showing a label that has no parent yet would open it as a window.
         if not text or self.parent() is not None:
             self.setVisible(bool(text))
 
 
-class Tabbed:
-    """Joins the plugin's other panels as a tab. napari's menu would stack them until none fits."""
+class ShortTitled:
+    """A mixin that drops the plugin's name from a panel's title, so that several tabs fit."""
+
+    def showEvent(self: Any, event: Any) -> None:
+        super().showEvent(event)  # type: ignore[misc]
+        if isinstance(dock := self.parent(), QDockWidget):
+            dock.setWindowTitle(dock.windowTitle().removesuffix(" (napari-tsor)"))
+
+
+class Tabbed(ShortTitled):
+    """A mixin that makes a panel a tab beside the plugin's other panels.
+
+    napari's menu would stack them until none fits.
+    """
 
     _has_joined = False
 
     def showEvent(self: Any, event: Any) -> None:
-        super().showEvent(event)  # type: ignore[misc]
+        super().showEvent(event)
         if not self._has_joined and isinstance(self.parent(), QDockWidget):
             self._has_joined = True
             QTimer(self, singleShot=True, timeout=self._join).start()
@@ -62,7 +77,6 @@ class Tabbed:
         dock = self.parent()
         if dock is None or not isinstance(window := dock.parent(), QMainWindow):
             return
-        dock.setWindowTitle(dock.windowTitle().removesuffix(" (napari-tsor)"))
         for other in window.findChildren(QDockWidget):
             if (
                 other is not dock
@@ -86,6 +100,7 @@ class Dock(Tabbed, QScrollArea):
         self.setMinimumWidth(360)
 
     def set_content(self, *widgets: QWidget, footer: tuple[QWidget, ...] = ()) -> None:
+        """Lay the widgets out from the top, and the footer at the bottom."""
         content = column(*widgets, *footer)
         content.layout().insertStretch(len(widgets), 1)
         content.layout().setContentsMargins(6, 4, 6, 4)
@@ -97,15 +112,28 @@ class Dock(Tabbed, QScrollArea):
 
 
 def open_dock(viewer: Any, name: str) -> Any:
-    """One of this plugin's widgets, in front. It shares a tab bar with the others."""
+    """Open one of this plugin's panels as the tab in front, and return its widget."""
     dock, widget = viewer.window.add_plugin_dock_widget("napari-tsor", name, tabify=True)
-    dock.setWindowTitle(name)  # with the plugin's name added, three tabs would not fit
     dock.show()
     dock.raise_()
     return widget
 
 
+def replace_options(message: str, control_for: Callable[[str], str | None]) -> str:
+    """Return a message with each `--option` of a command replaced by a panel's control for it.
+
+    `control_for` is given the setting's name, such as "batch_size". An option for which it has no
+    answer stays as it is.
+    """
+
+    def replacement(option: re.Match[str]) -> str:
+        return control_for(option[1].replace("-", "_")) or option[0]
+
+    return re.sub(r"(?<![\w/\\-])--([a-z-]+)", replacement, message)
+
+
 def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
+    """Return a widget that holds these side by side. Spare width goes to `stretch`."""
     holder = _holding(QHBoxLayout(), widgets)
     if stretch is not None:
         holder.layout().setStretchFactor(stretch, 1)
@@ -113,10 +141,12 @@ def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
 
 
 def column(*widgets: QWidget) -> QWidget:
+    """Return a widget that holds these one above the other."""
     return _holding(QVBoxLayout(), widgets)
 
 
 def fill(holder: QWidget, layout: QLayout, widgets: tuple[QWidget, ...]) -> QWidget:
+    """Give `holder` a compact layout with these widgets in it, and return `holder`."""
     holder.setLayout(layout)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
@@ -130,6 +160,7 @@ def _holding(layout: QLayout, widgets: tuple[QWidget, ...]) -> QWidget:
 
 
 def pixmap(picture: Rgb) -> QPixmap:
+    """Return an RGB array as a Qt picture."""
     height, width, _ = picture.shape
     data = np.ascontiguousarray(picture).tobytes()
     return QPixmap.fromImage(QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888))

@@ -6,11 +6,14 @@ import qtpy  # noqa: F401  (matplotlib uses the Qt binding that is already loade
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from napari.utils.theme import get_theme
+from qtpy.compat import isalive
 
 from napari_tsor.reports.figures import Draw, style
 
 
 class Plot(FigureCanvasQTAgg):
+    """A canvas that draws its figure again whenever napari's theme changes."""
+
     def __init__(self, viewer: Any, height: int = 260) -> None:
         super().__init__(Figure(dpi=100, layout="constrained"))
         self._viewer = viewer
@@ -21,12 +24,18 @@ class Plot(FigureCanvasQTAgg):
         self._refill()
 
     def show_figure(self, draw: Draw | None) -> None:
+        """Show the figure that `draw` fills, or an empty one."""
         self._draw_figure = draw
         self._refill()
 
     def draw(self) -> None:
-        with self._style():  # ticks are made as they are drawn
-            super().draw()
+        try:
+            with self._style():  # ticks are made as they are drawn
+                super().draw()
+        except RuntimeError:
+            # The garbage collector can delete a closed panel in the middle of this drawing.
+            if isalive(self):
+                raise
 
     def wheelEvent(self, event: Any) -> None:
         event.ignore()  # the dock scrolls instead

@@ -19,10 +19,12 @@ _LARGE_PIXELS = 64_000_000
 
 
 def get_reader(path: Paths) -> Callable[[Paths], list[LayerData]] | None:
+    """Return the function that reads these files, or None to leave them to other readers."""
     return read_slides if all(map(is_for_us, _as_list(path))) else None
 
 
 def read_slides(path: Paths) -> list[LayerData]:
+    """Return the layers of each slide, and prepare the current viewer to show them."""
     views = [SlideView(file) for file in _as_list(path)]
     if (viewer := napari.current_viewer()) is not None:
         from napari_tsor.gui.viewing.opening import prepare_viewer  # needs Qt
@@ -33,6 +35,7 @@ def read_slides(path: Paths) -> list[LayerData]:
 
 
 def sample_biopsy() -> list[LayerData]:
+    """Return the layer of the synthetic biopsy in napari's File > Open Sample menu."""
     from napari_tsor.samples.biopsies import sample_slide
 
     return read_slides(str(sample_slide()))
@@ -43,7 +46,7 @@ def _as_list(path: Paths) -> list[Path]:
 
 
 def has_own_plugin(path: Path) -> bool:
-    """Whether a file is in a format that this plugin cannot read, and another offers to."""
+    """Return whether another plugin offers to read a format that this one cannot."""
     if not is_foreign(path):
         return False
     readers = PluginManager.instance().iter_compatible_readers([str(path)])
@@ -51,7 +54,10 @@ def has_own_plugin(path: Path) -> bool:
 
 
 def is_for_us(path: Path) -> bool:
-    """Slides and fields of tissue. Other pictures, and stacks, stay with napari's reader."""
+    """Return whether a file is a slide or a field of tissue, which this plugin reads.
+
+    Other pictures, and stacks, are left to napari's reader.
+    """
     if has_own_plugin(path):
         return False
     try:

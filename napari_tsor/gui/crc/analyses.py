@@ -12,6 +12,7 @@ from napari_tsor.gui.napari_compat import is_closed_by_script, main_window
 
 
 def was_fitted(result: CrcResult) -> bool:
+    """Return whether there were enough patients to fit a model at any horizon."""
     return any(horizon.status != "too_few" for horizon in result.metrics.horizons.values())
 
 
@@ -22,7 +23,10 @@ class _Analysis:
 
 
 class _Keeper(QObject):
-    """Belongs to the window, so that it outlives a closed panel and can ask before napari ends."""
+    """Holds a window's analyses, and asks before the window closes with one unsaved.
+
+    It belongs to the window, so that it outlives a closed panel.
+    """
 
     def __init__(self, window: Any) -> None:
         super().__init__(window)
@@ -65,13 +69,16 @@ class Analyses(Choice):
 
     @property
     def current(self) -> CrcResult | None:
+        """The chosen analysis, or None before the first."""
         return self._analyses[self.value].result if self._analyses else None
 
     def add(self, result: CrcResult) -> None:
+        """Add an analysis to the list, and choose it."""
         self._analyses.append(_Analysis(result))
         self._list(len(self._analyses) - 1)
 
     def mark_saved(self) -> None:
+        """Note that the chosen analysis has been saved."""
         self._analyses[self.value].is_saved = True
         self._list(self.value)
 

@@ -18,6 +18,8 @@ from napari_tsor.gui.parts import STOP, Dock, Text, row
 
 
 class ApplyPage(Dock):
+    """The "New patients" tab, which predicts as soon as it has a model and a table."""
+
     def __init__(self, viewer: Any, images: PatientImages) -> None:
         super().__init__()
         self._images = images
@@ -47,6 +49,7 @@ class ApplyPage(Dock):
         self._apply()
 
     def use_model(self, model: CrcModel) -> None:
+        """Predict with this model from now on."""
         self._model = model
         name, *verdicts = model.card.describe()
         self.about.say(name)
@@ -54,16 +57,19 @@ class ApplyPage(Dock):
         self._apply()
 
     def open_model(self, folder: Path) -> None:
+        """Predict with the model that is saved in this folder."""
         try:
             self.use_model(load_model(folder))
         except TsorError as error:
             self.problem.say(str(error))
 
     def open_table(self, table: Path, exports: tuple[Path, ...] = ()) -> None:
+        """Predict for the patients of this table, joined to any exports of cell data."""
         self._tables = TablesConfig(table=table, measurements=exports)
         self._apply()
 
     def save(self, path: Path) -> None:
+        """Write the predictions to a CSV file."""
         assert self._predictions
         card = self._predictions.model.card
         try:

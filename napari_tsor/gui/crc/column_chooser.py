@@ -1,4 +1,4 @@
-"""The column mapper: a preview of the table, and what each column means."""
+"""The form in which the user says what each column of a table means."""
 
 import re
 from functools import partial
@@ -15,12 +15,25 @@ from napari_tsor.gui.crc.controls import Checklist, Choice, ReadOnlyTable, butto
 from napari_tsor.gui.crc.event_values import EventValues
 from napari_tsor.gui.parts import column, fill
 
-_CLINICAL = {"stage": "Stage", "pt": "pT", "differentiation": "Differentiation"}
-_RARE = {"metastasis": "M stage", "treated": "Pre-treated", "image": "IF image"}
+ROLE_LABELS = {
+    "patient": "Patient",
+    "time": "Follow-up time",
+    "event": "Outcome",
+    "stage": "Stage",
+    "pt": "pT",
+    "differentiation": "Differentiation",
+    "metastasis": "M stage",
+    "treated": "Pre-treated",
+    "image": "IF image",
+}
+_CLINICAL = ("stage", "pt", "differentiation")
+_RARE = ("metastasis", "treated", "image")
 _UNITS = {None: "Choose…", "days": "days", "months": "months", "years": "years"}
 
 
 class ColumnChooser(QWidget):
+    """A preview of the table, with a list of its columns for each role."""
+
     changed = Signal()
 
     def __init__(self) -> None:
@@ -28,7 +41,8 @@ class ColumnChooser(QWidget):
         self._given: dict[str, Any] = {}
         self._starting_event: str | None = None
         self.preview = ReadOnlyTable(3)
-        self.roles = {role: Choice() for role in ("patient", "time", "event", *_CLINICAL, *_RARE)}
+        self.roles = {role: Choice() for role in ROLE_LABELS}
+        rows = {role: (ROLE_LABELS[role], choice) for role, choice in self.roles.items()}
         self.unit = Choice(_UNITS)
         self.values = EventValues()
         self.horizons = QLineEdit(", ".join(f"{years:g}" for years in DEFAULT_HORIZONS))
@@ -41,7 +55,7 @@ class ColumnChooser(QWidget):
         self.preset = Choice({"default": "Default", "paper": "The paper's (slow)"})
         self._more = column(
             _form(
-                *((label, self.roles[role]) for role, label in _RARE.items()),
+                *(rows[role] for role in _RARE),
                 ("Name of event", self.endpoint),
                 ("Method", self.preset),
                 ("Test on", self.test_on),
@@ -50,12 +64,12 @@ class ColumnChooser(QWidget):
         )
         self.more = button("More options…", lambda: self._more.setVisible(self._more.isHidden()))
         form = _form(
-            ("Patient", self.roles["patient"]),
-            ("Follow-up time", self.roles["time"]),
+            rows["patient"],
+            rows["time"],
             ("Its unit", self.unit),
-            ("Outcome", self.roles["event"]),
+            rows["event"],
             (self.values,),
-            *((label, self.roles[role]) for role, label in _CLINICAL.items()),
+            *(rows[role] for role in _CLINICAL),
             ("Predict at (years)", self.horizons),
         )
         fill(self, QVBoxLayout(), (self.preview, form, self.features, self.more, self._more))
@@ -71,6 +85,7 @@ class ColumnChooser(QWidget):
             signal.connect(lambda *_: self.changed.emit())
 
     def start_over(self, event_value: str | None = None, endpoint: str = "", **given: Any) -> None:
+        """Forget the choices about the last table, and start from these settings."""
         self._given, self._starting_event = given, event_value
         self.endpoint.setText(endpoint)
         self.values.offer(None, {})
@@ -78,6 +93,7 @@ class ColumnChooser(QWidget):
             checklist.changes.clear()
 
     def show_survey(self, survey: Survey) -> None:
+        """Offer a table's columns, with the proposed ones chosen."""
         self.preview.show_rows([list(survey.preview), *zip(*survey.preview.values(), strict=True)])
         columns = {"": "None"} | {name: name for name in survey.preview}
         for role, choice in self.roles.items():
@@ -87,14 +103,15 @@ class ColumnChooser(QWidget):
         free = {name: why for name, why in survey.reasons.items() if why not in ESSENTIAL.values()}
         self.features.offer("Features", free, (name for name, why in free.items() if not why))
         others = {name: "" for name in free if name in survey.preview}
-        usual = (name for role in _CLINICAL if (name := survey.roles[role]) and name in others)
+        clinical = {survey.roles[role] for role in _CLINICAL}
+        usual = [name for name in others if name in clinical]
         self.adjust.offer("Adjust the hazard ratio for", others, usual)
         if (value := self._starting_event) is not None:
             self._starting_event = None
             self.values.choices[value].pick("event_value")
 
     def settings(self) -> dict[str, Any]:
-        """What the user has said so far about the cohort."""
+        """Return what the user has said so far about the cohort."""
         settings = self._given | self.values.settings() | {"horizons": self._horizons()}
         if not self.features.is_usual:
             if not self.features.ticked:
@@ -105,6 +122,7 @@ class ColumnChooser(QWidget):
         return settings
 
     def run_settings(self) -> dict[str, Any]:
+        """Return the settings for a run, including the proposals that the user left alone."""
         shown = {"time": self.roles["time"], "event": self.roles["event"], "time_unit": self.unit}
         shown |= {"preset": self.preset, "test_on": self.test_on}
         values = {name: choice.value for name, choice in shown.items()}
@@ -128,7 +146,8 @@ class ColumnChooser(QWidget):
 
 
 def _form(*rows: tuple[Any, ...]) -> QWidget:
-    holder = fill(QWidget(), layout := QFormLayout(), ())
+    layout = QFormLayout()
+    holder = fill(QWidget(), layout, ())
     layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     for cells in rows:
         layout.addRow(*cells)

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ ROW_HEIGHT = 20
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    """Return a button that calls `action` with no arguments."""
     made = QPushButton(text)
     made.setToolTip(tip)
     made.clicked.connect(lambda: action())
@@ -33,38 +33,46 @@ def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButto
 
 
 def plain_tip(text: str) -> str:
+    """Return a tooltip that shows this text as it is."""
     return f"<p>{html.escape(text)}</p>"  # Qt would take a tip with tags in it for markup
 
 
 def ask_for_table(parent: QWidget) -> Path | None:
+    """Ask for one table, and return None if the user cancels."""
     name, _ = QFileDialog.getOpenFileName(parent, "Open a table", "", TABLES)
     return Path(name) if name else None
 
 
 def ask_for_exports(parent: QWidget) -> tuple[Path, ...]:
+    """Ask for any number of files of cell data."""
     names, _ = QFileDialog.getOpenFileNames(parent, "Per-cell or per-field exports", "", TABLES)
     return tuple(map(Path, names))
 
 
 def ask_for_new_folder(parent: QWidget, name: str) -> Path | None:
-    """A folder that does not exist yet, inside the one that the user picks."""
+    """Ask where to save, and return a folder inside that place which does not exist yet."""
     if not (chosen := QFileDialog.getExistingDirectory(parent, "Choose where to save")):
         return None
-    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
-    return next(path for name in names if not (path := Path(chosen, name)).exists())
+    folder, number = Path(chosen, name), 1
+    while folder.exists():
+        number += 1
+        folder = Path(chosen, f"{name}-{number}")
+    return folder
 
 
 class Choice(QComboBox):
-    """It never widens the dock, and scrolling past it does not change it."""
+    """A drop-down list that never widens the dock, and is not changed by scrolling past it."""
 
     def __init__(self, options: Mapping[Any, str] | None = None) -> None:
         super().__init__()
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(4)
+        self._options: dict[Any, str] = {}
         self.offer(options or {})
 
     def offer(self, options: Mapping[Any, str], chosen: Any = None) -> None:
-        if options != getattr(self, "_options", None):
+        """List these options, given as {value: text}, and select `chosen` or else the first."""
+        if options != self._options:
             self._options = dict(options)
             self.clear()
             self.addItems(list(options.values()))
@@ -72,10 +80,11 @@ class Choice(QComboBox):
 
     @property
     def value(self) -> Any:
+        """The value of the selected option, or None if the list is empty."""
         return list(self._options)[self.currentIndex()] if self._options else None
 
     def pick(self, value: Any) -> None:
-        """As if the user had."""
+        """Select an option as if the user had, which emits `activated`."""
         self.setCurrentIndex(list(self._options).index(value))
         self.activated.emit(self.currentIndex())
 
@@ -151,11 +160,13 @@ class ReadOnlyTable(QTableView):
         self.selectionModel().selectionChanged.connect(self._tell)
 
     def show_rows(self, table: Sequence[Sequence[str]], keys: Sequence[Sequence[Any]] = ()) -> None:
-        """The header comes first. A key of None sorts last."""
+        """Show a table whose first row is its header. A cell whose key is None sorts last."""
         self.setSortingEnabled(False)
         self.cells.beginResetModel()
-        self.cells.header, self.cells.rows = (table[0], table[1:]) if table else ((), ())
-        self.cells.keys, self.cells.order = keys, list(range(len(self.cells.rows)))
+        self.cells.header = table[0] if table else ()
+        self.cells.rows = table[1:]
+        self.cells.keys = keys
+        self.cells.order = list(range(len(self.cells.rows)))
         self.cells.endResetModel()
         self.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(bool(keys))
@@ -179,6 +190,7 @@ class Checklist(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.changes: dict[str, bool] = {}
+        self._title = ""
         self._usual: dict[str, bool] = {}
         self._notes: Mapping[str, str] = {}
         self.opener = button("", self._toggle)
@@ -197,14 +209,18 @@ class Checklist(QWidget):
 
     @property
     def ticked(self) -> list[str]:
+        """The names of the ticked columns."""
         return [name for name, usual in self._usual.items() if self.changes.get(name, usual)]
 
     @property
     def is_usual(self) -> bool:
+        """Whether exactly the proposed columns are ticked."""
         return all(self.changes.get(name, usual) == usual for name, usual in self._usual.items())
 
     def offer(self, title: str, notes: Mapping[str, str], usual: Iterable[str]) -> None:
-        self._title, self._usual = title, dict.fromkeys(notes, False) | dict.fromkeys(usual, True)
+        """List the columns, given as {name: note}, and propose those in `usual`."""
+        self._title = title
+        self._usual = dict.fromkeys(notes, False) | dict.fromkeys(usual, True)
         if notes != self._notes:
             self._notes = notes
             self.items.clear()
@@ -239,9 +255,11 @@ class Checklist(QWidget):
         self.changed.emit()
 
     def _set_shown(self, ticked: bool | None) -> None:
+        """Tick or untick the columns that the search shows. None restores the proposal."""
         for name, item in self._rows():
             if not item.isHidden():
                 self.changes.pop(name, None)
-                self.changes |= {} if ticked is None else {name: ticked}
+                if ticked is not None:
+                    self.changes[name] = ticked
         self._show_ticks()
         self.changed.emit()

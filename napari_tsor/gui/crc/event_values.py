@@ -8,15 +8,18 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 from napari_tsor.gui.crc.controls import Choice
 from napari_tsor.gui.parts import Text, fill, row
 
-_SETTINGS = {
+MEANING_LABELS = {
     "event_value": "The event",
     "censored_value": "No event so far",
     "competing_value": "Death, other cause",
 }
-_MEANINGS = {"": "Choose…", **_SETTINGS, "left out": "Unknown"}
+_MEANINGS = {"": "Choose…", **MEANING_LABELS, "left out": "Unknown"}
+_OPPOSITES = {"event_value": "censored_value", "censored_value": "event_value"}
 
 
 class EventValues(QWidget):
+    """A row for each value of the event column, with a list of what it can mean."""
+
     changed = Signal()
 
     def __init__(self) -> None:
@@ -26,6 +29,7 @@ class EventValues(QWidget):
         fill(self, QVBoxLayout(), ())
 
     def offer(self, column: str | None, values: Mapping[str, int]) -> None:
+        """List a column's values with their counts. Meanings are kept for the same column."""
         if self._shown == (column, values):
             return
         kept = self.meanings() if self._shown and self._shown[0] == column else {}
@@ -41,24 +45,28 @@ class EventValues(QWidget):
             self.layout().addWidget(row(Text(f"“{value}” ({patients}) means"), choice))
 
     def meanings(self) -> dict[str, str]:
+        """Return the meaning chosen for each value, which is empty where there is none yet."""
         return {value: choice.value for value, choice in self.choices.items()}
 
     def settings(self) -> dict[str, list[str]]:
-        """Empty until every value has a meaning."""
+        """Return the values that have each meaning, or nothing until all have one."""
         meanings = self.meanings()
         given = {
-            name: [v for v, meaning in meanings.items() if meaning == name] for name in _SETTINGS
+            name: [v for v, meaning in meanings.items() if meaning == name]
+            for name in MEANING_LABELS
         }
-        is_whole = all(meanings.values()) and (
-            given["censored_value"] or "left out" not in meanings.values()
-        )
-        return given if is_whole else {}
+        if not all(meanings.values()):
+            return {}
+        # Without a censored value, the unknown ones would be taken as censored.
+        if "left out" in meanings.values() and not given["censored_value"]:
+            return {}
+        return given
 
     def _on_chosen(self) -> None:
-        """Of two values, naming one as the event or as censored leaves the other for the other."""
-        pair = ("event_value", "censored_value")
-        if len(self.choices) == 2 and (chosen := self.sender()).value in pair:
+        """If there are two values and one is the event or censored, give the other the opposite."""
+        chosen = self.sender()
+        if len(self.choices) == 2 and chosen.value in _OPPOSITES:
             other = next(choice for choice in self.choices.values() if choice is not chosen)
             if other.value in ("", chosen.value):
-                other.offer(_MEANINGS, pair[1 - pair.index(chosen.value)])
+                other.offer(_MEANINGS, _OPPOSITES[chosen.value])
         self.changed.emit()

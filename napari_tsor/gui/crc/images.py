@@ -9,12 +9,15 @@ from napari_tsor.slides.files import SLIDE_SUFFIXES
 
 
 class PatientImages:
+    """The layers that show one patient's image."""
+
     def __init__(self, viewer: Any) -> None:
         self._viewer = viewer
         self._layers: list[Any] = []
         self._hidden: list[Any] = []
 
     def clear(self) -> None:
+        """Remove the patient's image, and show again the layers that it hid."""
         for layer in self._layers:
             if layer in self._viewer.layers:
                 self._viewer.layers.remove(layer)
@@ -23,6 +26,7 @@ class PatientImages:
         self._layers, self._hidden = [], []
 
     def show(self, patient: str, path: Path | None) -> None:
+        """Show a patient's image alone, or raise `SlideError` if it cannot be opened."""
         self.clear()
         if path is None:
             return

@@ -21,6 +21,8 @@ _WHY_NONE = {"signal": "", "no_signal": " (no reliable signal)", "too_few": " (t
 
 
 class PatientList(QWidget):
+    """A table of patients above the chosen patient's risks."""
+
     def __init__(self, viewer: Any, images: PatientImages) -> None:
         super().__init__()
         self._images = images
@@ -42,12 +44,14 @@ class PatientList(QWidget):
         self.horizon.activated.connect(self._draw)
 
     def show_patients(self, patients: Sequence[PatientResult], model: CrcModel) -> None:
+        """List these patients, with none of them chosen."""
         self._patients, self._model, self._chosen = patients, model, None
         self.caveats.say("\n".join(model.card.caveats()))
         last = "Outcome" if any(patient.facts for patient in patients) else "Status"
         header = ["Patient", *(f"{key} y" for key in model.horizons), last]
-        cells = [_cells(patient, list(model.horizons)) for patient in patients]
-        texts, keys = ([[cell[part] for cell in own] for own in cells] for part in (0, 1))
+        rows = [_cells(patient, list(model.horizons)) for patient in patients]
+        texts = [[text for text, _ in cells] for cells in rows]
+        keys = [[key for _, key in cells] for cells in rows]
         self.grid.show_rows([header, *texts], keys)
         self.horizon.offer({key: wording.years(float(key)) for key in model.horizons})
         self.headline.say("Choose a patient in the list.")
@@ -84,16 +88,15 @@ class PatientList(QWidget):
 
 
 def _cells(patient: PatientResult, horizons: list[str]) -> list[tuple[str, Any]]:
-    """Each cell's text and sort key."""
+    """Return the text and the sort key of each cell in a patient's row."""
     natural = re.sub(r"\d+", lambda digits: digits[0].zfill(20), patient.patient.casefold())
     cells: list[tuple[str, Any]] = [(patient.patient, natural)]
+    doubt = " ?" if patient.status == "review" else ""
     for risk in map(patient.risks.get, horizons):
-        doubt = " ?" * (patient.status == "review")
-        cells.append(
-            (f"{wording.percent(risk.risk)} {risk.group}{doubt}", risk.risk)
-            if risk
-            else ("–", None)
-        )
+        if risk:
+            cells.append((f"{wording.percent(risk.risk)} {risk.group}{doubt}", risk.risk))
+        else:
+            cells.append(("–", None))
     if not patient.facts:
         return [*cells, (patient.status, patient.status)]
     outcome, years = patient.facts["outcome"], patient.facts["years"]

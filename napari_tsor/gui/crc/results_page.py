@@ -18,6 +18,8 @@ from napari_tsor.storage import write_file
 
 
 class ResultsPage(Dock):
+    """The "Results" tab."""
+
     failed = Signal(str)
 
     def __init__(self, viewer: Any) -> None:
@@ -48,6 +50,7 @@ class ResultsPage(Dock):
         self.chart.activated.connect(self._show_chart)
 
     def show_metrics(self, metrics: Metrics) -> None:
+        """Show an analysis, starting at the first horizon that has a model."""
         self._metrics = metrics
         self.source.say(metrics.table)
         self.chart.offer({})
@@ -60,6 +63,7 @@ class ResultsPage(Dock):
         self._show_horizon()
 
     def save_figure(self, path: Path) -> None:
+        """Save the figure in view, in the format that the file's suffix names."""
         try:
             write_file(path, render(self._charts[self.chart.value].draw, path.suffix[1:].lower()))
         except OSError as error:

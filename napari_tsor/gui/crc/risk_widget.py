@@ -12,6 +12,7 @@ from napari_tsor.crc.model.fit_result import CrcResult
 from napari_tsor.errors import TsorError, describe
 from napari_tsor.gui.crc.analyses import Analyses, was_fitted
 from napari_tsor.gui.crc.apply_page import ApplyPage
+from napari_tsor.gui.crc.control_names import in_panel_words
 from napari_tsor.gui.crc.controls import ask_for_new_folder, button
 from napari_tsor.gui.crc.images import PatientImages
 from napari_tsor.gui.crc.patient_list import PatientList
@@ -28,6 +29,8 @@ TABLE, RESULTS, PATIENTS, NEW_PATIENTS = range(4)
 
 
 class RiskWidget(Tabbed, QWidget):
+    """The panel that fits a risk model to a table, shows its results and applies it."""
+
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
         self.result: CrcResult | None = None
@@ -78,6 +81,7 @@ class RiskWidget(Tabbed, QWidget):
         self.layout().setStretchFactor(self.tabs, 1)
 
         self.tabs.currentChanged.connect(self._on_tab_changed)
+        self.table.changed.connect(self._clear_problem)
         self.table.readiness_changed.connect(self._refresh)
         self.results.failed.connect(self._on_failed)
         self.job.progressed.connect(self.progress.show_progress)
@@ -92,6 +96,7 @@ class RiskWidget(Tabbed, QWidget):
         return QSize(400, 720)
 
     def run(self) -> None:
+        """Start an analysis of the open table."""
         self._start("napari_tsor.crc.fit:crc_fit", self.table.config())
 
     def cancel(self) -> None:
@@ -100,9 +105,11 @@ class RiskWidget(Tabbed, QWidget):
         self.status.say("Cancelled.")
 
     def export(self, folder: Path) -> None:
+        """Start writing the report, figures, predictions and model into a folder."""
         self._start("napari_tsor.crc.report.write:save_results", self.result, folder, False)
 
     def save_model(self, folder: Path) -> None:
+        """Save the model of the analysis in view."""
         assert self.result
         try:
             save_model(self.result.model, folder)
@@ -110,12 +117,12 @@ class RiskWidget(Tabbed, QWidget):
             self._on_failed(str(describe(error)))
         else:
             self.analyses.mark_saved()
-            self.problem.say("")
+            self._clear_problem()
             self.status.say(f"Saved in {folder}")
 
     def _start(self, target: str, *arguments: object) -> None:
         self._report = None
-        self.problem.say("")
+        self._clear_problem()
         self.job.start(target, *arguments)
         self.progress.start()
         self._refresh()
@@ -133,6 +140,7 @@ class RiskWidget(Tabbed, QWidget):
         self._refresh()
 
     def show_result(self, result: CrcResult) -> None:
+        """Add an analysis to the list, and show it."""
         self.analyses.add(result)
         self._show(result)
 
@@ -142,14 +150,18 @@ class RiskWidget(Tabbed, QWidget):
         self.results.show_metrics(result.metrics)
         self.patients.show_patients(result.patients, result.model)
         self.new_patients.use_model(result.model)
+        self._clear_problem()
         self.status.say("")
         self._refresh()
         self.tabs.setCurrentIndex(RESULTS)
 
     def _on_failed(self, message: str) -> None:
         self.status.say("")
-        self.problem.say(message)
+        self.problem.say(in_panel_words(message))
         self._refresh()
+
+    def _clear_problem(self) -> None:
+        self.problem.say("")
 
     def _on_tab_changed(self) -> None:
         if not self.job.is_busy:
@@ -174,16 +186,17 @@ class RiskWidget(Tabbed, QWidget):
         self.report_button.setVisible(self._report is not None)
 
     def _ask_to_export(self) -> None:
-        if self.result and (
-            folder := ask_for_new_folder(self, f"{self.result.config.table.stem}-results")
-        ):
+        if folder := self._ask_for_folder("results"):
             self.export(folder)
 
     def _ask_to_save_model(self) -> None:
-        if self.result and (
-            folder := ask_for_new_folder(self, f"{self.result.config.table.stem}-model")
-        ):
+        if folder := self._ask_for_folder("model"):
             self.save_model(folder)
+
+    def _ask_for_folder(self, content: str) -> Path | None:
+        if self.result is None:
+            return None
+        return ask_for_new_folder(self, f"{self.result.config.table.stem}-{content}")
 
     def _open_report(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report)))

@@ -1,4 +1,4 @@
-"""The first tab: open a table, map its columns, and see the counts that follow."""
+"""The first tab: open a table, say what its columns mean, and see the counts that follow."""
 
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from napari_tsor.crc.config import CrcFitConfig, PatientCohortConfig
 from napari_tsor.crc.table.preview import Survey
 from napari_tsor.errors import describe
 from napari_tsor.gui.crc.column_chooser import ColumnChooser
+from napari_tsor.gui.crc.control_names import in_panel_words
 from napari_tsor.gui.crc.controls import ask_for_exports, ask_for_table, button
 from napari_tsor.gui.job_runner import JobRunner
 from napari_tsor.gui.parts import CAUTION, STOP, Dock, Text, row
@@ -22,6 +23,10 @@ _WELCOME = (
 
 
 class TablePage(Dock):
+    """The "Table" tab, which reads the table again in the background after each change."""
+
+    changed = Signal()
+    """Emitted when another table is opened, or a choice about this one is changed."""
     readiness_changed = Signal()
 
     def __init__(self) -> None:
@@ -35,38 +40,44 @@ class TablePage(Dock):
             "Add cell data…", self._ask_for_exports, "Join exports of QuPath, HALO or inForm."
         )
         self.sample = button("Sample", self.open_sample, "Open a simulated cohort.")
-        self.mapper = ColumnChooser()
+        self.columns = ColumnChooser()
         self.problem = Text(style=STOP)
         self.request = Text(style=CAUTION)
         self.counts = Text()
         top = row(button("Open table…", self._ask_for_table), self.exports, self.sample)
-        self.set_content(top, self.name, self.problem, self.request, self.mapper, self.counts)
-        self.mapper.hide()
+        self.set_content(top, self.name, self.problem, self.request, self.columns, self.counts)
+        self.columns.hide()
         self.exports.setEnabled(False)
         self._typing = QTimer(self, singleShot=True, interval=120, timeout=self._survey)
-        self.mapper.changed.connect(self._on_changed)
+        self.columns.changed.connect(self._on_changed)
         self.reading.finished.connect(self._on_survey)
         self.reading.failed.connect(self._on_failed)
         self.reading.progressed.connect(self._on_progress)
 
     def open(self, table: Path, **settings: Any) -> None:
+        """Open a table, with any settings that are known beforehand."""
         self._files = {"table": table.absolute()}
-        self.mapper.hide()
-        self.mapper.start_over(**settings)
+        self.columns.hide()
+        self.columns.start_over(**settings)
         self.name.say(table.name)
+        self.problem.say("")
+        self.request.say("")
         self.counts.say("Reading the table…")
         self.exports.setEnabled(True)
         self._on_changed()
 
     def open_sample(self) -> None:
+        """Open the simulated cohort."""
         self.open(sample_cohort(), **SETTINGS)
 
     def add_exports(self, paths: tuple[Path, ...]) -> None:
+        """Join these files of cell data to the table."""
         self._files["measurements"] = paths
         self._on_changed()
 
     def config(self) -> CrcFitConfig:
-        return CrcFitConfig(**self._files, **self.mapper.run_settings())
+        """Return the settings for an analysis of the open table."""
+        return CrcFitConfig(**self._files, **self.columns.run_settings())
 
     def _ask_for_table(self) -> None:
         if table := ask_for_table(self):
@@ -80,10 +91,11 @@ class TablePage(Dock):
         self.reading.cancel()
         self._set_ready(False)
         self._typing.start()
+        self.changed.emit()
 
     def _wanted(self) -> PatientCohortConfig | None:
         try:
-            return PatientCohortConfig(**self._files, **self.mapper.settings())
+            return PatientCohortConfig(**self._files, **self.columns.settings())
         except Exception as error:
             if (message := describe(error)) is None:
                 raise
@@ -101,11 +113,13 @@ class TablePage(Dock):
 
     def _on_survey(self, survey: Survey) -> None:
         exports = len(self._files.get("measurements", ()))
-        self.name.say(survey.source + f", with cell data (files: {exports})" * bool(exports))
-        self.mapper.show_survey(survey)
-        self.mapper.show()
+        cell_data = f", with cell data (files: {exports})" if exports else ""
+        self.name.say(survey.source + cell_data)
+        self.columns.show_survey(survey)
+        self.columns.show()
         self.problem.say("")
-        self.request.say("\n".join(filter(None, [survey.problem, *survey.warnings])))
+        messages = [text for text in (survey.problem, *survey.warnings) if text]
+        self.request.say(in_panel_words("\n".join(messages)))
         self.counts.say("\n".join(survey.counts))
         # What is out by default depends on the outcome, so the ticks may have just changed.
         if self._wanted() != self._asked:
@@ -114,7 +128,7 @@ class TablePage(Dock):
             self._set_ready(not survey.problem)
 
     def _on_failed(self, message: str) -> None:
-        self.problem.say(message)
+        self.problem.say(in_panel_words(message))
         self.request.say("")
         self.counts.say("")
 

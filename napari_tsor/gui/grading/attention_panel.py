@@ -29,6 +29,8 @@ _ICON_SIDE = 56
 
 
 class AttentionPanel(QWidget):
+    """The Attention tab."""
+
     def __init__(self, viewer: Any, overlays: Overlays) -> None:
         super().__init__()
         self._viewer, self._overlays = viewer, overlays
@@ -69,6 +71,7 @@ class AttentionPanel(QWidget):
         viewer.cursor.events.position.connect(self._read_under_pointer)
 
     def show_attention(self, graded: Graded, heatmap: Image) -> None:
+        """Show a result's most attended patches, and the legend of its heatmap."""
         attention = graded.result.attention
         assert attention is not None
         self.clear()
@@ -89,6 +92,7 @@ class AttentionPanel(QWidget):
         self._follow_layer()
 
     def clear(self) -> None:
+        """Stop following the heatmap that was shown."""
         if self._shown:
             for event in _watched(self._shown[1]):
                 event.disconnect(self._follow_layer)
@@ -96,7 +100,7 @@ class AttentionPanel(QWidget):
         self.hover.say(_HOVER_HINT)
 
     def _follow_layer(self) -> None:
-        """napari's own layer controls change the same settings, and the legend must stay true."""
+        """Update the legend from the layer, which napari's own controls can change too."""
         assert self._shown
         heatmap = self._shown[1]
         shades = np.linspace(0, 1, len(heatmap_colours())) ** heatmap.gamma

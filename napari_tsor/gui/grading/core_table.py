@@ -27,6 +27,8 @@ _ROW_PX, _ROWS_SHOWN = 20, 4
 
 
 class CoreTable(QTableWidget):
+    """A table with a row for each core. Its menu emits corrections, and applies none itself."""
+
     corrected = Signal(object)
     split_wanted = Signal()
     undo_wanted = Signal()
@@ -76,6 +78,7 @@ class CoreTable(QTableWidget):
         self.addActions(self.menu.actions())
 
     def show_cores(self, findings: Findings, said: Statement) -> None:
+        """List the cores. The selection is kept if nothing has changed."""
         if findings is self._findings and said.ruling == self._ruling:
             return
         self.clearSelection()
@@ -83,7 +86,8 @@ class CoreTable(QTableWidget):
         self.setRowCount(len(said.cores))
         for place, core in enumerate(said.cores):
             cells = [cell.removesuffix(" mm").removesuffix("%") for cell in core.cells]
-            cells[2] += "*" * core.core.discontinuous
+            if core.core.discontinuous:
+                cells[2] += "*"
             if core.core.repeat_of:
                 cells[0] += f"={core.core.repeat_of}"
             for column, cell in enumerate(cells):
@@ -106,6 +110,7 @@ class CoreTable(QTableWidget):
 
     @property
     def selected(self) -> list[Core]:
+        """The selected cores, from top to bottom."""
         cores = self._findings.cores if self._findings else ()
         return [cores[row] for row in sorted({index.row() for index in self.selectedIndexes()})]
 
@@ -164,6 +169,8 @@ class CoreTable(QTableWidget):
 
 
 class LengthDialog(QDialog):
+    """A dialog in which the user corrects the lengths of a core and of its tumour."""
+
     def __init__(self, core: Core, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle(f"Core {core.number}")
@@ -190,11 +197,13 @@ class LengthDialog(QDialog):
         form.addRow(buttons)
 
     def correction(self) -> Length | None:
-        """Only what was changed, so that the other length follows a new grading."""
-        length, tumour = (
-            None if box.value() == shown else box.value()
-            for box, shown in zip((self.length, self.tumour), self._shown, strict=True)
-        )
+        """Return the lengths that the user changed, or None if there are none.
+
+        A length that was left alone is not included, so that it follows a new grading.
+        """
+        shown_length, shown_tumour = self._shown
+        length = None if self.length.value() == shown_length else self.length.value()
+        tumour = None if self.tumour.value() == shown_tumour else self.tumour.value()
         if length is None and tumour is None:
             return None
         return Length(

@@ -20,6 +20,8 @@ _DARK = 400  # a colour whose channels sum to less takes white text
 
 
 class CoresPanel(QWidget):
+    """The "Patterns and cores" tab. Its keys are bound on the widget `keys_of`."""
+
     def __init__(self, overlays: Overlays, keys_of: QWidget) -> None:
         super().__init__()
         self._overlays = overlays
@@ -60,6 +62,7 @@ class CoresPanel(QWidget):
         self.layout().addStretch(1)
 
     def show_result(self, result: SlideResult | None, ruling: Ruling | None = None) -> None:
+        """Show a result's cores and foci."""
         findings = result.findings if result else None
         said = statement(result, ruling) if result else Statement("")
         self.tour.show_foci(findings.foci if findings else (), with_patterns=said.has_patterns)
@@ -69,23 +72,28 @@ class CoresPanel(QWidget):
         self._said = said
         self.table.show_cores(findings, said)
         corrections = findings.corrections.describe()
-        self.extent.say(said.extent + f" Corrected: {corrections}." * bool(corrections))
+        note = f" Corrected: {corrections}." if corrections else ""
+        self.extent.say(said.extent + note)
         self.region_button.setEnabled(findings.specimen == "needle")
         if (layer := self._overlays.layer("Pattern map")) is not None:
             layer.events.opacity.connect(self._follow_layer)
             self._follow_layer()
 
     def show_region(self, result: SlideResult) -> None:
+        """Show the grade of a region that was graded alone."""
         self.region.setStyleSheet(STATUS_STYLES[result.status])
         self.region.say(describe_region(result))
 
     def _on_cores_chosen(self, cores: list[Core]) -> None:
-        """A lone core's remarks, or the selected one's."""
+        """Show the remarks on the selected core, or on the only one, and go to a selected core."""
         numbers, listed = {core.number for core in cores}, self._said.cores
         shown = [one for one in listed if one.core.number in numbers or len(listed) == 1]
-        starred = any(one.core.discontinuous for one in self._said.cores)
-        footnote = "* Discontinuous. Click the row for its span." * starred
-        self.remarks.say(shown[0].remark if len(shown) == 1 else footnote)
+        if len(shown) == 1:
+            self.remarks.say(shown[0].remark)
+        elif any(one.core.discontinuous for one in listed):
+            self.remarks.say("* Discontinuous. Click the row for its span.")
+        else:
+            self.remarks.say("")
         if len(cores) == 1:
             self._overlays.look_at(cores[0].shape.bounds)
 

@@ -12,6 +12,8 @@ _NARROWEST_UM, _WIDEST_UM = 600, 2500  # of the view; at more, glands cannot be 
 
 
 class FocusTour(QWidget):
+    """Two buttons that move the view from one focus to the next."""
+
     def __init__(self, overlays: Overlays, keys_of: QWidget) -> None:
         super().__init__()
         self._overlays = overlays
@@ -30,6 +32,7 @@ class FocusTour(QWidget):
         self.layout().setStretchFactor(self.text, 1)
 
     def show_foci(self, foci: tuple[Focus, ...], *, with_patterns: bool = True) -> None:
+        """Offer these foci. The tour keeps its place if they have not changed."""
         for part in (self.previous, self.next, *self._keys):
             part.setEnabled(bool(foci))
         if (foci, with_patterns) != (self._foci, self._with_patterns) or self._at is None:
@@ -37,8 +40,11 @@ class FocusTour(QWidget):
             self.text.say(f"{len(foci)} to look at" if foci else "Nothing suspicious")
 
     def move_by(self, step: int) -> None:
-        start = min(0, step) if self._at is None else self._at + step
-        self._at = start % len(self._foci)
+        """Go to the next focus (1) or the previous one (-1)."""
+        if self._at is None:
+            self._at = 0 if step > 0 else len(self._foci) - 1
+        else:
+            self._at = (self._at + step) % len(self._foci)
         focus = self._foci[self._at]
         what = describe_focus(focus, with_pattern=self._with_patterns)
         self.text.say(f"{self._at + 1} of {len(self._foci)}: {what}")

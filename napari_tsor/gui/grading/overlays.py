@@ -45,14 +45,17 @@ class _Drawn:
 
 
 class Overlays:
-    """Slides all start at the world's origin, so only one is in view at a time, with its maps.
+    """Keeps each open slide's result, and draws the maps of the slide in view.
 
-    Otherwise a grade could be read against another slide's tissue. Adding a layer pauses napari,
-    so each kind has one, which is added when first shown and then serves every slide.
+    All slides start at the world's origin, so only one is in view at a time. Otherwise a grade
+    could be read against another slide's tissue.
+
+    Adding a layer pauses napari, so each kind of map has one layer, which is added when it is first
+    shown and then serves every slide.
     """
 
     def __init__(self, viewer: Any, on_restyled: Callable[[], object] = lambda: None) -> None:
-        """`on_restyled` is called when a map is hidden, shown or recoloured from outside."""
+        """Call `on_restyled` whenever the user hides, shows or recolours a map in napari."""
         self._viewer, self._on_restyled = viewer, on_restyled
         self._is_arranging = False
         self._of_slide: dict[Layer, Graded] = {}
@@ -61,9 +64,11 @@ class Overlays:
         self._kind: Kind = "Pattern map"
 
     def get(self, slide: Layer | None) -> Graded | None:
+        """Return a slide's result, if it has one."""
         return self._of_slide.get(slide)
 
     def add(self, slide: Layer, graded: Graded) -> None:
+        """Keep a slide's result, and scale the slide if the user entered its pixel size."""
         self._of_slide[slide] = graded
         size = graded.result.pixel_size
         # Another reader's layer has a geometry of its own, which is not ours to change.
@@ -75,30 +80,34 @@ class Overlays:
             getattr(slide.events, name).connect(self._align)
 
     def discard(self, slide: Layer | None) -> None:
+        """Forget a slide's result."""
         self._of_slide.pop(slide, None)
 
     def discard_all(self) -> None:
+        """Forget every result, and remove the maps."""
         self._of_slide.clear()
         self.remove_layers()
 
     def remove_layers(self) -> None:
+        """Remove the maps from the viewer, and keep the results."""
         for drawn in self._drawn.values():
             if drawn.layer in self._viewer.layers:
                 self._viewer.layers.remove(drawn.layer)
         self._drawn.clear()
 
     def prune(self) -> None:
-        """Forget what the user has deleted. The maps go with the last slide."""
+        """Forget the slides that the user has deleted. The maps go with the last slide."""
         present = self._viewer.layers
         self._of_slide = {slide: one for slide, one in self._of_slide.items() if slide in present}
         if not any(map(layers.slide_path, present)):
             self.remove_layers()
 
     def layer(self, kind: Kind) -> Layer | None:
-        """The layer that shows this map of the slide in view."""
+        """Return the layer that holds this map of the slide in view, if there is one."""
         drawn = self._drawn.get(kind)
-        is_shown = drawn and drawn.result and drawn.layer in self._viewer.layers
-        return drawn.layer if drawn and is_shown else None
+        if drawn and drawn.result and drawn.layer in self._viewer.layers:
+            return drawn.layer
+        return None
 
     def in_view(self) -> Layer | None:
         """Return the layer of the map that lies over the slide now."""
@@ -127,7 +136,8 @@ class Overlays:
             self._on_restyled()
 
     def _arrange(self, slide: Layer | None, kind: Kind) -> None:
-        self._slide, self._kind, graded = slide, kind, self.get(slide)
+        self._slide, self._kind = slide, kind
+        graded = self.get(slide)
         result = graded.result if graded else None
         for other, drawn in self._drawn.items():
             drawn.layer.visible = drawn.layer.visible and other == kind and result is not None
@@ -150,6 +160,7 @@ class Overlays:
         layer.visible = True
 
     def switch_visibility(self) -> None:
+        """Hide the map if it is shown, and show it if it is hidden."""
         if (layer := self.layer(self._kind)) is not None:
             layer.visible = not layer.visible
 
@@ -158,7 +169,8 @@ class Overlays:
         layer = old.layer if old and old.layer in self._viewer.layers else None
         if kind == "Attention":
             assert result.attention is not None
-            (values, mpp), margin = result.attention.render(), 0
+            values, mpp = result.attention.render()
+            margin = 0
             layer = layer or layers.heatmap_layer(result.attention, kind, HEATMAP_OPACITY)
             layer.data = values
             layer.contrast_limits = layer.contrast_limits_range = (0, result.attention.colour_limit)
@@ -170,32 +182,35 @@ class Overlays:
         layers.set_pixel_size(layer, PixelSize(mpp, mpp))
         layer.translate = layer.translate - margin * mpp
         layer.units = slide.units[-2:]
-        layer.name = f"{kind}{' (synthetic)' * result.synthetic}: {result.slide}"
+        title = f"{kind} (synthetic)" if result.synthetic else kind
+        layer.name = f"{title}: {result.slide}"
         self._drawn[kind] = _Drawn(layer, result)
         for event in (layer.events.visible, layer.events.colormap):
             event.connect(self._on_layer_changed)
         return layer
 
     def show_only(self, slide: Layer) -> None:
+        """Hide every other slide and, if there are any, fit this one into the view."""
         if layers.hide_other_slides(self._viewer, slide) and layers.is_slide(slide):
             self.fit_view(slide)
 
     def fit_view(self, slide: Layer) -> None:
+        """Move the camera so that the whole slide is in view."""
         self._frame(slide.extent.world[:, -2:], 0.95)
 
     def to_world(self) -> Any:
-        """The matrix from (y, x, 1) in microns on the slide in view."""
+        """Return the matrix from (y, x, 1) in microns on the slide in view to the world."""
         graded = self.get(self._slide)
         size = graded.result.pixel_size if graded else None
         return layers.microns_to_world(self._slide, size) if size else np.eye(3)
 
     def in_microns(self, points: Any) -> Any:
-        """(y, x) in the world as (x, y) on the slide in view."""
+        """Convert (y, x) in the world to (x, y) in microns on the slide in view."""
         inverse = np.linalg.inv(self.to_world())
         return (np.asarray(points)[..., -2:] @ inverse[:2, :2].T + inverse[:2, 2])[..., ::-1]
 
     def look_at(self, bounds: tuple[float, float, float, float]) -> None:
-        """Left, top, right and bottom, in microns on the slide in view."""
+        """Move the view to (left, top, right, bottom), in microns on the slide in view."""
         corners = [(y, x, 1) for x in bounds[::2] for y in bounds[1::2]]
         self._frame((corners @ self.to_world().T)[:, :2], 0.8)
 

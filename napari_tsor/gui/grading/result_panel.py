@@ -10,11 +10,12 @@ from napari_tsor.prostate.findings.statement import Ruling, statement
 from napari_tsor.prostate.gleason import GRADES
 
 STATUS_STYLES = {"graded": GOOD, "review": CAUTION, "refused": STOP, "failed": STOP}
-_PREFIXES = {"graded": "", "review": "Needs review. ", "refused": "", "failed": ""}
 _BAR = "QProgressBar {{ border: none; }} QProgressBar::chunk {{ background: {}; }}"
 
 
 class ResultPanel(QWidget):
+    """The headline of a result, with its reason and notes."""
+
     def __init__(self) -> None:
         super().__init__()
         self.headline = Text()
@@ -24,7 +25,7 @@ class ResultPanel(QWidget):
         self.cancer = Text()
         self.notes = Text(style=CAUTION)
         self.probabilities = QWidget()
-        """Not in this panel's own layout: the widget gives it a tab."""
+        """The bars of each grade's probability. They are laid out on a tab, and not here."""
         grid = QGridLayout(self.probabilities)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(1)
@@ -44,6 +45,7 @@ class ResultPanel(QWidget):
         fill(self, QVBoxLayout(), parts)
 
     def show_result(self, graded: Graded, ruling: Ruling | None = None) -> None:
+        """Show a result. The reviewers' decision, if there is one, takes the headline."""
         result, said = graded.result, statement(graded.result, ruling)
         isup = "" if said.isup is None or said.ruling else f" (ISUP {said.isup})"
         self.headline.say(said.headline + isup)
@@ -52,7 +54,7 @@ class ResultPanel(QWidget):
         style = GOOD if said.ruling and said.isup is not None else STATUS_STYLES[result.status]
         for label in (self.headline, self.score):
             label.setStyleSheet(f"{style} font-size: 12pt; font-weight: bold;")
-        prefix = "" if said.ruling else _PREFIXES[result.status]
+        prefix = "Needs review. " if result.status == "review" and not said.ruling else ""
         self.reason.say(prefix + result.reason)
         self.notes.say("\n".join(result.notes))
         if said.ruling:
@@ -65,7 +67,8 @@ class ResultPanel(QWidget):
         for grade, probability in enumerate(result.probabilities or ()):
             # A small number would read as evidence against a grade that the model cannot know.
             known = graded.card.training.slides_per_grade[grade] > 0
-            self.percents[grade].setText(percent(probability) + " (untrained)" * (not known))
+            note = "" if known else " (untrained)"
+            self.percents[grade].setText(percent(probability) + note)
             self.bars[grade].setValue(round(1000 * probability))
             colour = "#2e86c1" if grade == result.isup else "#8d99a6"
             self.bars[grade].setStyleSheet(_BAR.format(colour))

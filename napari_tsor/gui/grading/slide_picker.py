@@ -32,6 +32,8 @@ _ENTERED = "tsor_entered_mpp"
 
 
 class SlidePicker(QWidget):
+    """A list of the open slides, which follows the selection in napari's layer list."""
+
     changed = Signal()
 
     def __init__(self, viewer: Any) -> None:
@@ -71,7 +73,10 @@ class SlidePicker(QWidget):
             self.problem.say(str(error))
 
     def entered_mpp(self) -> float | None:
-        """What the user typed; an error if the slide needs a size and this is not one."""
+        """Return the pixel size that the user typed, or None if the slide needs none.
+
+        Raises `TsorError` if the slide needs one and the text is not a believable size.
+        """
         text = self.mpp.text().strip()
         if not text and self._size_row.isHidden():
             return None
@@ -129,7 +134,7 @@ def _title(layer: Layer) -> str:
 
 
 def _needs_size(layer: Layer) -> bool:
-    """Fluorescence is refused whatever its size, so none is asked for."""
+    """Return whether to ask for a layer's pixel size. Fluorescence is refused at any size."""
     if not layer.rgb:
         return False
     if layers.is_slide(layer):

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class EvaluateWidget(Dock):
+    """The panel that scores a model on labelled slides, and lists its worst errors."""
+
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__()
         self._viewer = napari_viewer
@@ -71,6 +73,7 @@ class EvaluateWidget(Dock):
         self._refresh()
 
     def start(self) -> None:
+        """Start the evaluation, or say what is wrong with the form."""
         values = self.form.values()
         if "model" not in values:
             self._refresh("Choose a model.")

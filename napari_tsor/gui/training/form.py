@@ -12,15 +12,17 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from napari_tsor.errors import describe
-from napari_tsor.gui.parts import DEVICES, fill
+from napari_tsor.gui.parts import DEVICES, fill, replace_options
 from napari_tsor.prostate.config import LabelColumns
 
 
 @dataclass(frozen=True)
 class Field:
+    """The label, kind and tooltip of one input."""
+
     label: str
     kind: Literal["folder", "file", "text", "number", "tick"] | Mapping[str, object]
-    """A mapping is a list of choices, by what they read on screen."""
+    """The kind of input. A mapping makes a list of choices, from each one's text to its value."""
     tip: str = ""
 
 
@@ -61,11 +63,18 @@ FIELDS = {
     },
 }
 COLUMNS = [name for name in FIELDS if name.endswith("_column")]
+_REWORDINGS = {
+    "pass --alone": "untick “Start from”",
+    "pass --": "use --",
+    "; --check lists them all": "",
+}
 
 
 class Form(QWidget):
+    """Inputs for the named settings. `own` adds fields to `FIELDS`, or replaces them."""
+
     changed = Signal(str)
-    """With the field's name, when the user has changed it."""
+    """Emitted with a field's name when the user has changed it."""
 
     def __init__(
         self, basic: Sequence[str], advanced: Sequence[str], own: Mapping[str, Field] | None = None
@@ -84,14 +93,15 @@ class Form(QWidget):
         folded.hide()
 
     def values(self) -> dict[str, Any]:
-        """Of the fields that are filled in and enabled, as a config takes them."""
+        """Return the fields that are filled in and enabled, as a config takes them."""
         given = {
-            name: self.value(name) for name, field in self.inputs.items() if self._counts(field)
+            name: self.value(name) for name, field in self.inputs.items() if self._is_enabled(field)
         }
         columns = {name.removesuffix("_column"): given.pop(name, None) for name in COLUMNS}
         return {name: value for name, value in given.items() if value} | {"columns": columns}
 
     def value(self, name: str) -> Any:
+        """Return one field's value, or None if it is empty."""
         field, kind = self.inputs[name], self._fields[name].kind
         if kind in ("folder", "file"):
             # Windows puts quotes round a path that is copied.
@@ -100,12 +110,13 @@ class Form(QWidget):
         if kind in ("text", "number"):
             text = field.value.strip()
             # "4,000" stays as it is, and is refused: it could be four, or four thousand.
-            is_decimal = kind == "number" and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)
-            return (text.replace(",", ".") if is_decimal else text) or None
+            if kind == "number" and not re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+                text = text.replace(",", ".")
+            return text or None
         return field.value
 
     def show_values(self, values: Mapping[str, Any]) -> None:
-        """None empties a field."""
+        """Fill the fields in without emitting `changed`. None empties a field."""
         columns = {f"{role}_column": name for role, name in values.get("columns", {}).items()}
         self.blockSignals(True)
         for name, value in {**values, **columns}.items():
@@ -120,28 +131,30 @@ class Form(QWidget):
         self.blockSignals(False)
 
     def in_its_words(self, error: Exception | str) -> str:
-        """A message with the command's options replaced by this form's labels."""
+        """Return a message with the command's options replaced by this form's labels."""
         if isinstance(error, ValidationError) and error.errors()[0]["type"] == "missing":
-            return f"Fill in {self._named(str(error.errors()[0]['loc'][0]))}."
-        message = error if isinstance(error, str) else describe(error, as_option=True) or str(error)
-        message = message.replace("pass --alone", "untick “Start from”").replace(
-            "pass --", "use --"
-        )
-        message = message.replace("; --check lists them all", "")
-        return re.sub(r"(?<![\w/\\-])--([a-z-]+)", lambda m: self._named(m[1]) or m[0], message)
+            return f"Fill in {self._control_for(str(error.errors()[0]['loc'][0]))}."
+        message = str(error)
+        if isinstance(error, Exception):
+            message = describe(error, as_option=True) or message
+        for words, in_a_form in _REWORDINGS.items():
+            message = message.replace(words, in_a_form)
+        return replace_options(message, self._control_for)
 
-    def _named(self, option: str) -> str:
-        name = option.replace("-", "_")
-        place = " under Advanced" * (name in self._advanced)
-        return f"“{self._fields[name].label}”{place}" if name in self.inputs else ""
+    def _control_for(self, name: str) -> str:
+        if name not in self.inputs:
+            return ""
+        place = " under Advanced" if name in self._advanced else ""
+        return f"“{self._fields[name].label}”{place}"
 
     @staticmethod
-    def _counts(field: Any) -> bool:
+    def _is_enabled(field: Any) -> bool:
         # Not `enabled`, which is also False while the whole form is.
         return bool(field.native.isEnabledTo(field.native.parentWidget()))
 
     def _input(self, name: str) -> Any:
-        label, kind, tip = vars(self._fields[name]).values()
+        described = self._fields[name]
+        label, kind, tip = described.label, described.kind, described.tip
         mode: Any = "d" if kind == "folder" else "r"
         options: dict[str, Any] = {"name": name, "label": label, "tooltip": tip or None}
         field: Any

@@ -21,20 +21,24 @@ _PICTURE_WIDTH = 320
 
 
 def curves(figure: Figure, record: ModuleRecord) -> None:
-    names = [name for name in (record.epochs or [{}])[0] if name != "validation loss"]
-    losses, *others = figure.subplots(1 + bool(names), sharex=True, squeeze=False).flat
-    losses.plot(*zip(*record.losses, strict=True), label="training loss", linewidth=1)
-    for name in (record.epochs or [{}])[0]:
-        axes = others[0] if name in names else losses
-        label = f"validation {name}" if name in names[:1] else name
+    """Draw a module's losses and, below them, any scores from its validation."""
+    names = list(record.epochs[0]) if record.epochs else []
+    scores = [name for name in names if name != "validation loss"]
+    plots = figure.subplots(2 if scores else 1, sharex=True, squeeze=False)[:, 0]
+    plots[0].plot(*zip(*record.losses, strict=True), label="training loss", linewidth=1)
+    for name in names:
+        axes = plots[1] if name in scores else plots[0]
+        label = f"validation {name}" if name in scores[:1] else name
         values = [epoch[name] for epoch in record.epochs]
         axes.plot(range(1, len(values) + 1), values, marker="o", markersize=3, label=label)
-    for axes in (losses, *others):
+    for axes in plots:
         axes.legend(loc="lower left", bbox_to_anchor=(0, 0.95), ncols=2, borderaxespad=0)
-    (others or [losses])[0].set(xlabel="Epoch", xlim=(0, None))
+    plots[-1].set(xlabel="Epoch", xlim=(0, None))
 
 
 class Picture(QLabel):
+    """A picture at the panel's width, which is hidden while there is none."""
+
     def show_picture(self, picture: QPixmap | Path | None) -> None:
         pixmap = QPixmap()
         if isinstance(picture, QPixmap):
@@ -48,11 +52,16 @@ class Picture(QLabel):
 
 
 class ModuleResultView(QWidget):
+    """The base of the views that show what a module has made."""
+
     def show_record(self, record: ModuleRecord | None, folder: Path) -> None:
+        """Show what the module in this folder has made so far."""
         raise NotImplementedError
 
 
 class PatternGallery(ModuleResultView):
+    """Module 1's result: examples of the patches that it gave each pattern."""
+
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.titles = {pattern: Text(style="font-weight: bold;") for pattern in PATTERNS}
@@ -70,6 +79,8 @@ class PatternGallery(ModuleResultView):
 
 
 class ViewPreview(ModuleResultView):
+    """Module 2's result: examples of the views that it trains on."""
+
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.picture = Picture()
@@ -85,6 +96,8 @@ class ViewPreview(ModuleResultView):
 
 
 class ModelSummary(ModuleResultView):
+    """Module 3's result: the model's figures on the validation slides."""
+
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.figures = Text()

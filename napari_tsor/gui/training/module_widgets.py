@@ -41,10 +41,13 @@ _SETTLE_MS = 600
 
 
 def dock_name(module: Module) -> str:
+    """Return the name of a module's panel, as napari.yaml gives it."""
     return f"Module {module}: {MODULE_NAMES[module]}"
 
 
 class ModuleWidget(Dock):
+    """The base of the three panels, each of which starts and watches one module's training."""
+
     module: ClassVar[Module]
     about: ClassVar[str]
     presets: ClassVar[tuple[str, ...]]
@@ -67,9 +70,16 @@ class ModuleWidget(Dock):
         self.curves = Plot(napari_viewer, 230)
         self.outcome: ModuleResultView = self.outcome_type(napari_viewer)
         self.set_content(
-            *(Text(self.about), self.form, self.preview),
-            *(self.problem, self._start_row, self.monitor, self.done, self.next_button),
-            *(self.outcome, self.curves),
+            Text(self.about),
+            self.form,
+            self.preview,
+            self.problem,
+            self._start_row,
+            self.monitor,
+            self.done,
+            self.next_button,
+            self.outcome,
+            self.curves,
         )
 
         self.preview.failed.connect(self._complain)
@@ -82,15 +92,18 @@ class ModuleWidget(Dock):
         self.open_run(_last_run())
 
     def open_run(self, folder: Path | None) -> None:
+        """Show the settings, progress and results of the run in this folder."""
         self.form.show_values({"out": folder})
         self._on_change("out")
 
     def config(self) -> TrainConfig:
+        """Return the settings that the form describes."""
         values = self.form.values()
         alone = not values.pop("continues", False) and self._has_previous()
         return TrainConfig(**values, module=self.module, alone=alone)
 
     def start(self) -> None:
+        """Start training in a process of its own, or say what is wrong with the form."""
         try:
             config = self.config()
             self.monitor.start(config)
@@ -110,13 +123,13 @@ class ModuleWidget(Dock):
             "preset": Field("Preset", {_PRESETS[name]: name for name in self.presets}),
             "continues": Field(f"Start from {before}", "tick"),
         }
-        basic = ["slides", "labels", "out", "preset", *["continues"] * bool(before)]
-        advanced = [
-            *["name", "views"] * (self.module == 3),
-            *["start_from"] * bool(before),
-            *(*SETTINGS_OF[self.module], *_SHARED, "processes", "full_precision"),
-            *(*COLUMNS, "overwrite"),
-        ]
+        basic = ["slides", "labels", "out", "preset"]
+        advanced = ["name", "views"] if self.module == 3 else []
+        if before:
+            basic.append("continues")
+            advanced.append("start_from")
+        advanced += [*SETTINGS_OF[self.module], *_SHARED, "processes", "full_precision"]
+        advanced += [*COLUMNS, "overwrite"]
         return Form(basic, advanced, own)
 
     def _on_change(self, name: str) -> None:
@@ -149,7 +162,10 @@ class ModuleWidget(Dock):
             self.form.show_values(values)
 
     def _has_previous(self) -> bool:
-        run = self.module > 1 and (self.form.value("start_from") or self.form.value("out"))
+        """Return whether the module before this one has finished."""
+        if self.module == 1:
+            return False
+        run = self.form.value("start_from") or self.form.value("out")
         with suppress(TsorError):
             record = read_record(module_folder(run, self.module - 1)) if run else None
             return bool(record and record.finished)
@@ -173,6 +189,10 @@ class ModuleWidget(Dock):
         if run and is_running and run.has_config and self.monitor.process is None:
             self._show_settings_of(run.folder)  # it was started elsewhere, perhaps only now
         self._start_row.setVisible(not is_running)
+        self._enable_fields(is_running)
+        self._follow_record(module_folder(run.folder, self.module) if run else None, is_running)
+
+    def _enable_fields(self, is_running: bool) -> None:
         applies = dict.fromkeys(NEED_A_TRAINED_ENCODER, self.form.value("preset") != "quick")
         applies["continues"] = self._has_previous()
         if not (applies["continues"] and self._offered):  # once offered, the tick is the user's
@@ -180,12 +200,16 @@ class ModuleWidget(Dock):
             self.form.show_values({"continues": self._offered})
         for name, field in self.form.inputs.items():
             field.enabled = name == "out" or (applies.get(name, True) and not is_running)
-        folder = module_folder(run.folder, self.module) if run else None
-        state: object = folder
-        with suppress(OSError):
-            state = folder and (folder, (folder / RECORD_FILE).stat().st_mtime_ns)
-        if (state, is_running) != self._record_state:
-            self._record_state = (state, is_running)
+
+    def _follow_record(self, folder: Path | None, is_running: bool) -> None:
+        """Show the module's record again if it has changed since the last poll."""
+        written = None
+        if folder:
+            with suppress(OSError):
+                written = (folder / RECORD_FILE).stat().st_mtime_ns
+        state = (folder, written, is_running)
+        if state != self._record_state:
+            self._record_state = state
             try:
                 self._show_record(folder)
             except TsorError as error:
@@ -194,7 +218,7 @@ class ModuleWidget(Dock):
     def _show_record(self, folder: Path | None) -> None:
         record = read_record(folder) if folder else None
         is_done = bool(record and record.finished)
-        self.done.say(f"Module {self.module} has finished." * is_done)
+        self.done.say(f"Module {self.module} has finished." if is_done else "")
         self.next_button.setVisible(is_done and self.module < 3)
         self.curves.setVisible(bool(record and record.losses))
         if record and record.losses:
@@ -202,7 +226,8 @@ class ModuleWidget(Dock):
         # While it trains, the curves matter most; afterwards, the outcome.
         layout = self.widget().layout()
         layout.removeWidget(self.curves)
-        layout.insertWidget(layout.indexOf(self.outcome) + is_done, self.curves)
+        place = layout.indexOf(self.outcome)
+        layout.insertWidget(place + 1 if is_done else place, self.curves)
         self.outcome.show_record(record, folder or Path())
 
     def _go_on(self) -> None:
@@ -217,6 +242,8 @@ class ModuleWidget(Dock):
 
 
 class PatchLabelWidget(ModuleWidget):
+    """The panel of Module 1."""
+
     module = 1
     about = (
         "Learns Gleason patterns from the slides' scores, and picks a balanced set of patches for "
@@ -227,6 +254,8 @@ class PatchLabelWidget(ModuleWidget):
 
 
 class PretrainWidget(ModuleWidget):
+    """The panel of Module 2."""
+
     module = 2
     about = "Teaches the encoder what prostate tissue looks like, whatever its stain."
     presets = ("paper", "best")
@@ -239,6 +268,8 @@ class PretrainWidget(ModuleWidget):
 
 
 class GraderWidget(ModuleWidget):
+    """The panel of Module 3."""
+
     module = 3
     about = "Trains a model that grades biopsies, from slides and a table of their grades."
     presets = ("quick", "best", "paper")

@@ -23,6 +23,7 @@ _ENDINGS = {
 
 
 def duration(seconds: float) -> str:
+    """Return a length of time in rough words, such as "about 3 hours"."""
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * length:
             return f"about {round(seconds / length)} {unit}"
@@ -30,6 +31,8 @@ def duration(seconds: float) -> str:
 
 
 class Monitor(QWidget):
+    """Shows a run's progress by polling its folder. `reword` puts errors in the form's words."""
+
     polled = Signal()
 
     def __init__(self, reword: Callable[[str], str]) -> None:
@@ -54,12 +57,15 @@ class Monitor(QWidget):
         return self.status is not None and self.status.state == "running"
 
     def attach(self, folder: Path | None) -> None:
-        if folder != (self.run and self.run.folder):
-            self.run, self.process = Run(folder) if folder else None, None
+        """Watch the run in this folder from now on."""
+        watched = self.run.folder if self.run else None
+        if folder != watched:
+            self.run = Run(folder) if folder else None
+            self.process = None
         self.poll()
 
     def start(self, config: TrainConfig | None) -> None:
-        """Without a config, the run is resumed."""
+        """Start the run with this config, or resume it if there is none."""
         assert self.run
         try:
             self.process = start_training(self.run.folder, config)
@@ -68,6 +74,7 @@ class Monitor(QWidget):
         self.poll()
 
     def poll(self) -> None:
+        """Read the run's status, and show it."""
         has_ended = self.process is None or self.process.poll() is not None
         self.status = status = self.run.status() if self.run else None
         if not has_ended and not self.is_running:
@@ -78,19 +85,26 @@ class Monitor(QWidget):
         self.polled.emit()
 
     def _show(self, status: Status) -> None:
-        self._stopping &= self.is_running
+        if not self.is_running:
+            self._stopping = False
         if self._stopping and self.run:
             self.run.stop()  # again, since a run that is starting clears old requests
         self.progress.setVisible(self.is_running)
         self.progress.button.setEnabled(not self._stopping)
         self.progress.show_count(status.done, status.total)
-        left = f", {duration(status.seconds_left)} left" if status.seconds_left else ""
-        text = f"{status.stage}{left}. Training goes on if you close napari."
-        self.stage.say(("Saving a checkpoint…" if self._stopping else text) * self.is_running)
+        self.stage.say(self._describe_stage(status))
         can_resume = status.state not in ("running", "finished") and self._is_unfinished()
-        self.ending.say(_ENDINGS.get(status.state, "") * can_resume)
+        self.ending.say(_ENDINGS.get(status.state, "") if can_resume else "")
         self.problem.say(self._reword(status.error))
         self.resume_button.setVisible(can_resume)
+
+    def _describe_stage(self, status: Status) -> str:
+        if not self.is_running:
+            return ""
+        if self._stopping:
+            return "Saving a checkpoint…"
+        left = f", {duration(status.seconds_left)} left" if status.seconds_left else ""
+        return f"{status.stage}{left}. Training goes on if you close napari."
 
     def _is_unfinished(self) -> bool:
         with suppress(TsorError):

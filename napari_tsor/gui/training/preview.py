@@ -13,6 +13,8 @@ from napari_tsor.prostate.config import TrainConfig
 
 
 class Preview(QWidget):
+    """The lines under a training form that say what Start would do."""
+
     failed = Signal(str)
     views_ready = Signal(object)
 
@@ -24,32 +26,34 @@ class Preview(QWidget):
         self.download_button = QPushButton("Download the encoder and estimate the time")
         self.download_button.clicked.connect(lambda: self._forecast(download=True))
         fill(self, QVBoxLayout(), (self.summary, self.estimate, self.download_button))
-        self._job = JobRunner(self)
-        self._job.progressed.connect(lambda step: self.estimate.say(f"{step.stage}…"))
-        self._job.finished.connect(self._on_result)
-        self._job.failed.connect(self._on_failure)
+        self.job = JobRunner(self)
+        self.job.progressed.connect(lambda step: self.estimate.say(f"{step.stage}…"))
+        self.job.finished.connect(self._on_result)
+        self.job.failed.connect(self._on_failure)
         self.clear()
 
     def show_for(self, config: TrainConfig) -> None:
+        """Start summarising the cohort, and then estimating the time."""
         self._config = config
-        self._job.start("napari_tsor.jobs.preview:summarise_cohort", config)
+        self.job.start("napari_tsor.jobs.preview:summarise_cohort", config)
         self.estimate.say("Reading the labels…")
 
     def clear(self) -> None:
-        self._job.cancel()
+        """Stop the work, and remove its text."""
+        self.job.cancel()
         self.summary.say("")
         self.estimate.say("")
         self.download_button.hide()
 
     def end(self) -> None:
-        """Frees the worker's memory, on the GPU too, for training."""
-        self._job.cancel()
-        self._job.worker.close()
+        """End the worker, so that its memory, on the GPU too, is free for training."""
+        self.job.cancel()
+        self.job.worker.close()
 
     def _forecast(self, *, download: bool) -> None:
         self.download_button.hide()
         self.estimate.say("Estimating the time…")
-        self._job.start("napari_tsor.jobs.preview:forecast", self._config, download)
+        self.job.start("napari_tsor.jobs.preview:forecast", self._config, download)
 
     def _on_result(self, result: str | Forecast | None) -> None:
         if isinstance(result, str):

@@ -14,36 +14,56 @@ _PRIVACY = "This picture can identify the patient. It is shown only here, and is
 
 
 def facts(view: SlideView) -> dict[str, str]:
-    """Without a scanner's free text, which can hold names and barcodes."""
+    """Return the facts about a slide, each under its heading.
+
+    A scanner's free text is left out, because it can hold names and barcodes.
+    """
     slide, source = view.slide, view.slide.source
-    size, stated = slide.pixel_size, source.stated_pixel_size
-    area = (
-        f", {slide.width * size.x / 1000:.1f} × {slide.height * size.y / 1000:.1f} mm"
-        if size
-        else ""
-    )
-    unknown = f"unknown (the file's {stated.x:.4g} µm is not believable)" if stated else "unknown"
-    colours = "as scanned; the file has no profile"
-    if source.colour_profile:
-        colours = "shown through the file's profile" if view.pyramid.has_profile else "as scanned"
     rows = {
         "File": str(slide.path),
-        "Format": source.format + ", synthetic" * slide.is_synthetic,
-        "Size": f"{slide.width:,} × {slide.height:,} pixels{area}",
-        "Pixel size": f"{size.x:.4g} µm" if size else unknown,
+        "Format": f"{source.format}, synthetic" if slide.is_synthetic else source.format,
+        "Size": _describe_size(slide),
+        "Pixel size": _describe_pixel_size(slide),
         "Objective": f"{source.objective:g}x" if source.objective else "",
         "Levels": ", ".join(f"1/{level.downsample:.4g}" for level in slide.levels),
-        "Colours": colours * source.is_rgb,
+        "Colours": _describe_colours(view) if source.is_rgb else "",
         "Channels": ", ".join(channel_names(source)),
-        "Planes": f"{source.planes}; one is shown" * (source.planes > 1),
-        "Regions": f"{source.other_regions + 1}; the largest is shown" * bool(source.other_regions),
-        "Problem": view.pyramid.problem or "",
     }
+    if source.planes > 1:
+        rows["Planes"] = f"{source.planes}; one is shown"
+    if source.other_regions:
+        rows["Regions"] = f"{source.other_regions + 1}; the largest is shown"
+    if view.pyramid.problem:
+        rows["Problem"] = view.pyramid.problem
     return {name: text for name, text in rows.items() if text}
 
 
+def _describe_size(slide: Slide) -> str:
+    text = f"{slide.width:,} × {slide.height:,} pixels"
+    if size := slide.pixel_size:
+        text += f", {slide.width * size.x / 1000:.1f} × {slide.height * size.y / 1000:.1f} mm"
+    return text
+
+
+def _describe_pixel_size(slide: Slide) -> str:
+    if slide.pixel_size:
+        return f"{slide.pixel_size.x:.4g} µm"
+    if stated := slide.source.stated_pixel_size:
+        return f"unknown (the file's {stated.x:.4g} µm is not believable)"
+    return "unknown"
+
+
+def _describe_colours(view: SlideView) -> str:
+    if not view.slide.source.colour_profile:
+        return "as scanned; the file has no profile"
+    return "shown through the file's profile" if view.pyramid.has_profile else "as scanned"
+
+
 class InformationDialog(QDialog):
-    """The pictures are never layers, so no screenshot of the canvas or saved layer holds them."""
+    """A dialog with a slide's facts, and buttons that show its label and its glass.
+
+    The pictures are never layers, so no screenshot of the canvas or saved layer holds them.
+    """
 
     def __init__(self, view: SlideView, parent: QWidget) -> None:
         super().__init__(parent)

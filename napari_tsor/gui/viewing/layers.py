@@ -23,7 +23,7 @@ _CHANNELS_SHOWN = 7  # more would add up to white; the rest wait, switched off
 
 
 def slide_layer_data(view: SlideView) -> list[LayerData]:
-    """One layer for a colour slide, and one for each channel of any other."""
+    """Return one layer for a colour slide, and one for each channel of any other."""
     slide = view.slide
     unmarked = slide.is_synthetic and "synthetic" not in slide.name.lower()
     name = f"{slide.name} (synthetic)" if unmarked else slide.name
@@ -57,15 +57,22 @@ def slide_layer_data(view: SlideView) -> list[LayerData]:
 
 
 def _glow(colour: Colour) -> Colormap:
+    """Return a colormap from black to this colour."""
     name = "#{:02x}{:02x}{:02x}".format(*colour)
     return Colormap(["black", name], name=name)
 
 
 def slide_view(layer: Layer) -> SlideView | None:
-    """What serves a layer that this plugin's reader made, or a copy of one."""
-    levels = layer.data if isinstance(layer, Image) and layer.multiscale else [None]
-    window = levels[0].window if isinstance(levels[0], SlideArray) else None
-    return window and window[0]
+    """Return the `SlideView` that supplies a layer's pixels, or None for any other layer.
+
+    A copy of a layer that this plugin's reader made has one too.
+    """
+    if not (isinstance(layer, Image) and layer.multiscale):
+        return None
+    finest = layer.data[0]
+    if isinstance(finest, SlideArray) and finest.window:
+        return finest.window[0]
+    return None
 
 
 def _in_microns(size: PixelSize) -> dict[str, Any]:
@@ -74,12 +81,13 @@ def _in_microns(size: PixelSize) -> dict[str, Any]:
 
 
 def set_pixel_size(layer: Layer, size: PixelSize) -> None:
+    """Scale a layer so that the world's unit is the micron."""
     for name, value in _in_microns(size).items():
         setattr(layer, name, value)
 
 
 def slide_path(layer: Layer) -> Path | None:
-    """The file behind an image layer, whichever reader opened it."""
+    """Return the file behind an image layer, whichever reader opened it."""
     if not isinstance(layer, Image) or _IS_HEATMAP in layer.metadata:
         return None
     path = layer.metadata.get(_PATH) or layer.source.path
@@ -87,19 +95,22 @@ def slide_path(layer: Layer) -> Path | None:
 
 
 def is_slide(layer: Layer) -> bool:
-    """Whether this plugin's reader made the layer."""
+    """Return whether this plugin's reader made the layer."""
     return _PATH in layer.metadata
 
 
 def same_slide(layer: Layer, other: Layer) -> bool:
-    """True of a layer and itself, and of two channels that were opened together."""
+    """Return whether two layers are the same one, or channels that were opened together."""
     # napari hands a plugin a new proxy each time, so layers are equal and never identical.
     view = slide_view(layer)
     return layer == other or (view is not None and not layer.rgb and view is slide_view(other))
 
 
 def hide_other_slides(viewer: Any, slide: Layer) -> bool:
-    """Whether there are any. A slide comes back with the channels that it had switched on."""
+    """Show this slide alone, and return whether any other slide is open.
+
+    A slide comes back with the channels that it had switched on.
+    """
     others = [one for one in viewer.layers if is_slide(one) and not same_slide(one, slide)]
     for layer in others:
         if layer.visible:
@@ -112,17 +123,19 @@ def hide_other_slides(viewer: Any, slide: Layer) -> bool:
 
 
 def stated_pixel_size(layer: Layer) -> PixelSize | None:
+    """Return the pixel size that the layer's file states."""
     return layer.metadata.get(_PIXEL_SIZE)
 
 
 def known_pixel_size(layer: Layer) -> PixelSize | None:
-    """The file's, or the one that the user has entered for it."""
+    """Return the pixel size that the file states, or else the one that the user entered."""
     if str(layer.units[-1]) != "micrometer":
         return None
     return stated_pixel_size(layer) or PixelSize(layer.scale[-1], layer.scale[-2])
 
 
 def heatmap_layer(attention: AttentionMap, name: str, opacity: float) -> Image:
+    """Return a layer that shows a slide's attention."""
     values, mpp = attention.render()
     return Image(
         values,
@@ -137,7 +150,7 @@ def heatmap_layer(attention: AttentionMap, name: str, opacity: float) -> Image:
 
 
 def microns_to_world(slide: Layer, size: PixelSize) -> Any:
-    """The 3x3 matrix from (y, x) in microns on a slide to the world.
+    """Return the 3x3 matrix from (y, x) in microns on a slide to the world.
 
     It is the identity until the user moves, turns or rescales the slide's layer.
     """

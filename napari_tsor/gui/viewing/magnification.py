@@ -14,6 +14,8 @@ _BEYOND_THE_SCAN = 1.15
 
 
 class MagnificationBar(QWidget):
+    """Buttons for the usual magnifications, and a label with the present one."""
+
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer = viewer
@@ -32,19 +34,25 @@ class MagnificationBar(QWidget):
         grid.addWidget(self.fit, 1, 4, 1, 2)
 
     def follow(self, layer: Layer | None) -> None:
+        """Measure the magnification on this slide from now on."""
         self._layer = layer
         self.fit.setEnabled(layer is not None)
         self.refresh()
 
     def power(self) -> float | None:
+        """Return the present magnification, or None if the slide has no pixel size."""
         unit = self._microns_per_world_unit()
-        return unit and _MICRONS_AT_1X * self._viewer.scene.camera.zoom / unit
+        if not unit:
+            return None
+        return _MICRONS_AT_1X * self._viewer.scene.camera.zoom / unit
 
     def set_power(self, power: float) -> None:
+        """Zoom to this magnification."""
         if unit := self._microns_per_world_unit():
             self._viewer.scene.camera.zoom = power * unit / _MICRONS_AT_1X
 
     def refresh(self) -> None:
+        """Show the present magnification."""
         power = self.power()
         for button in self.buttons.values():
             button.setEnabled(power is not None)
@@ -52,10 +60,13 @@ class MagnificationBar(QWidget):
             self.current.setText("" if self._layer is None else "No pixel size")
             return
         pixels_enlarged = self._viewer.scene.camera.zoom * self._world_per_pixel(self._layer)
-        beyond = " (digital zoom)" * bool(pixels_enlarged > _BEYOND_THE_SCAN)
-        self.current.setText(f"{power:.{0 if power >= 9.95 else 1}f}x{beyond}")
+        text = f"{power:.0f}x" if power >= 9.95 else f"{power:.1f}x"
+        if pixels_enlarged > _BEYOND_THE_SCAN:
+            text += " (digital zoom)"
+        self.current.setText(text)
 
     def shows_all(self, canvas_size: tuple[int, int]) -> bool:
+        """Return whether a canvas of this size would show the whole slide."""
         if self._layer is None:
             return False
         camera = self._viewer.scene.camera
@@ -72,7 +83,7 @@ class MagnificationBar(QWidget):
         return float(abs(layer.scale[-1]))
 
     def _fit(self) -> None:
-        """This slide, where napari's own button fits every layer, hidden ones too."""
+        """Fit this slide into the view. napari's own button fits every layer, even hidden ones."""
         if self._layer is not None:
             low, high = self._layer.extent.world[:, -2:]
             camera = self._viewer.scene.camera

@@ -7,7 +7,7 @@ from napari.viewer import Viewer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
-from napari_tsor.gui.parts import Text, fill
+from napari_tsor.gui.parts import ShortTitled, Text, fill
 from napari_tsor.gui.viewing import layers
 from napari_tsor.gui.viewing.information import InformationDialog
 from napari_tsor.gui.viewing.magnification import MagnificationBar
@@ -18,7 +18,9 @@ _FOLLOW_MS = 60
 _LOOKS = ("visible", "contrast_limits", "colormap", "scale")
 
 
-class NavigatorWidget(QWidget):
+class NavigatorWidget(ShortTitled, QWidget):
+    """The Slide navigator panel: an overview, the magnification and the slide's facts."""
+
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer = napari_viewer
@@ -32,7 +34,7 @@ class NavigatorWidget(QWidget):
         fill(self, QVBoxLayout(), (self.empty, self.overview, self.magnification, self.information))
         self.layout().setContentsMargins(6, 4, 6, 4)
 
-        # A few times a second is enough, and leaves each frame's time to the slide.
+        # The map is redrawn a few times a second, which leaves most of each frame to the slide.
         self._moved = QTimer(self, singleShot=True, interval=_FOLLOW_MS, timeout=self._mark)
         self._canvas_size = viewer.canvas.size
         viewer.scene.camera.events.connect(self._mark_soon)
@@ -47,7 +49,7 @@ class NavigatorWidget(QWidget):
             self._moved.start()
 
     def _keep_fitted(self) -> None:
-        """A slide that was seen whole stays so when a panel takes some of the canvas."""
+        """Keep a slide wholly in view when a panel takes some of the canvas."""
         before, self._canvas_size = self._canvas_size, self._viewer.canvas.size
         shows_all = self.magnification.shows_all
         if shows_all(before) and not shows_all(self._canvas_size):
@@ -63,16 +65,21 @@ class NavigatorWidget(QWidget):
             self._choose()
 
     def _choose(self, *_: object) -> None:
-        """The selected slide if it is visible, and otherwise the topmost that is."""
-        order = (self._viewer.layers.selection.active, *reversed(self._viewer.layers))
-        slides = (one for one in order if one in self._viewer.layers and layers.slide_view(one))
-        before, self.layer = self.layer, next((one for one in slides if one.visible), None)
+        before, self.layer = self.layer, self._slide_in_view()
         if self.dialog is not None and before != self.layer:
             self.dialog.close()  # one patient's label must not stay beside another's slide
         self.empty.setVisible(self.layer is None)
         self.information.setEnabled(self.layer is not None)
         self.overview.follow(self.layer)
         self.magnification.follow(self.layer)
+
+    def _slide_in_view(self) -> Layer | None:
+        """Return the selected slide if it is visible, and otherwise the topmost one that is."""
+        present = self._viewer.layers
+        for layer in (present.selection.active, *reversed(present)):
+            if layer in present and layers.slide_view(layer) and layer.visible:
+                return layer
+        return None
 
     def _inform(self) -> None:
         if self.dialog is not None:

@@ -40,6 +40,7 @@ class SlideKeeper(QObject):
         self.adopt(view)
 
     def adopt(self, view: SlideView) -> None:
+        """Start listening for a slide's sharper pixels and for damage in its file."""
         if view.on_sharper is None:
             reference = weakref.ref(view)
             view.on_sharper = lambda: self.sharper.emit(reference())
@@ -67,6 +68,7 @@ _keepers: weakref.WeakKeyDictionary[Any, SlideKeeper] = weakref.WeakKeyDictionar
 
 
 def keeper_of(viewer: Any) -> SlideKeeper:
+    """Return the viewer's one `SlideKeeper`, which is made on first use."""
     viewer = unwrap(viewer)
     if viewer not in _keepers:
         _keepers[viewer] = SlideKeeper(viewer)
@@ -74,13 +76,14 @@ def keeper_of(viewer: Any) -> SlideKeeper:
 
 
 def prepare_viewer(viewer: Any, view: SlideView) -> None:
+    """Have a viewer look after a slide, and show its scale bar."""
     keeper_of(viewer).adopt(view)
     # The box keeps it legible on white glass in the dark theme.
     viewer.canvas.overlays.scale_bar.update({"visible": True, "box": True})
 
 
 def open_slide(viewer: Any, path: Path) -> list[Layer]:
-    """Raises `SlideError` with the cause if it cannot be opened."""
+    """Add a slide to a viewer and return its layers, or raise `SlideError` with the cause."""
     view = SlideView(path)
     prepare_viewer(viewer, view)
     return [viewer.add_image(data, **options) for data, options, _ in slide_layer_data(view)]

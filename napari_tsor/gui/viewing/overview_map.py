@@ -17,6 +17,8 @@ _SMALLEST_MARK = 8
 
 
 class OverviewMap(QWidget):
+    """A small picture of the whole slide, on which the part in view is outlined."""
+
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self._viewer = viewer
@@ -31,12 +33,13 @@ class OverviewMap(QWidget):
         return QSize(240, 200)
 
     def follow(self, layer: Layer | None) -> None:
+        """Show this slide from now on."""
         self._layer = layer
         self._picture = self._fitted = QPixmap()
         self.update()
 
     def frame(self) -> QRectF:
-        """Where the slide is drawn."""
+        """Return the rectangle of this widget in which the slide is drawn."""
         if self._layer is None:
             return QRectF()
         height, width = self._layer.data.shape[:2]
@@ -46,6 +49,7 @@ class OverviewMap(QWidget):
         return frame
 
     def view_outline(self) -> QPolygonF:
+        """Return the outline of the part in view, in this widget's pixels."""
         if self._layer is None:
             return QPolygonF()
         camera, frame = self._viewer.scene.camera, self.frame()

@@ -10,14 +10,17 @@ from napari_tsor.gui.parts import Text, open_dock
 
 
 def add_simulated_cohort(viewer: Any) -> None:
+    """Add a CRC risk tab that opens the simulated cohort when it is first chosen."""
+
     def fill(risk: Any) -> None:
-        if risk.table.mapper.isHidden():
+        if risk.table.columns.isHidden():
             risk.table.open_sample()
 
     _add_tab(viewer, "CRC risk", fill)
 
 
 def add_sample_worklist(viewer: Any, slides: Path) -> None:
+    """Add a Worklist tab that opens this folder of slides when it is first chosen."""
     _add_tab(viewer, "Worklist", lambda worklist: worklist.open(slides))
 
 

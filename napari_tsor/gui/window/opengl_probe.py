@@ -1,4 +1,7 @@
-"""Prints what draws OpenGL here. `tsor doctor` runs it apart, since a broken Qt aborts."""
+"""A program that prints the OpenGL version and renderer of this computer.
+
+`tsor doctor` runs it in a process of its own, because a broken Qt aborts.
+"""
 
 import json
 

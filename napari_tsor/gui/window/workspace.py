@@ -1,4 +1,4 @@
-"""How the window that `tsor view` opens differs from plain napari."""
+"""The navigator's place and the opening of files in the product's own window."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,13 +16,12 @@ from napari_tsor.slides.slide import Slide
 
 
 def add_navigator(viewer: Any) -> Any:
-    """In front of the layer controls, which a pathologist needs less often."""
+    """Add the navigator in front of the layer controls, which are needed less often."""
     dock, navigator = viewer.window.add_plugin_dock_widget("napari-tsor", "Slide navigator")
     window = dock.parent()
     window.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, dock)
     if controls := window.findChild(QDockWidget, "layer controls"):
         window.tabifyDockWidget(controls, dock)
-    dock.setWindowTitle("Slide navigator")
     dock.show()
     dock.raise_()
     return navigator

@@ -9,26 +9,26 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QDockWidget, QFileDialog, QMessageBox
 from support import python, read_rows
 
-from napari_tsor import CrcFitConfig, crc_fit, simulate_cohort
-from napari_tsor.crc.budget import SearchBudget
-from napari_tsor.crc.table.cohort import load_cohort
-from napari_tsor.crc.validation.study import run_study
+from napari_tsor import simulate_cohort
 from napari_tsor.gui.crc.risk_widget import NEW_PATIENTS, PATIENTS, RESULTS
 from napari_tsor.gui.parts import open_dock
 from napari_tsor.gui.window.demo_tabs import add_simulated_cohort
 from napari_tsor.samples.crc_cohort import SETTINGS
 
 
-def close_workers(widget):
-    for runner in (widget.job, widget.table.reading, widget.new_patients.job):
-        runner.worker.close()
-
-
 @pytest.fixture
-def risk(viewer):
+def risk(viewer, share_worker, warm_worker):
     widget = open_dock(viewer, "CRC risk")
-    yield widget
-    close_workers(widget)
+    share_worker(widget.job, widget.table.reading, widget.new_patients.job)
+    warm_worker.submit("gui_jobs:shorten_crc_search", on_reply=lambda _: None)
+    return widget
+
+
+def analyse(risk, qtbot):
+    qtbot.waitUntil(risk.run_button.isEnabled, timeout=30_000)
+    with qtbot.waitSignal(risk.job.finished, timeout=180_000) as signal:
+        risk.run()
+    return signal.args[0]
 
 
 @pytest.fixture
@@ -43,15 +43,15 @@ def table(tmp_path):
 
 def map_columns(risk, table, qtbot):
     risk.table.open(table)
-    qtbot.waitUntil(risk.table.mapper.isVisible, timeout=30_000)
+    qtbot.waitUntil(risk.table.columns.isVisible, timeout=30_000)
     assert not risk.run_button.isEnabled()
-    risk.table.mapper.values.choices["Died of CRC"].pick("event_value")
+    risk.table.columns.values.choices["Died of CRC"].pick("event_value")
     qtbot.waitUntil(risk.run_button.isEnabled)
 
 
 def test_from_a_table_to_a_patients_risk(risk, viewer, table, tmp_path, qtbot, monkeypatch):
     map_columns(risk, table, qtbot)
-    risk.table.mapper.horizons.setText("5, 30")
+    risk.table.columns.horizons.setText("5, 30")
     qtbot.waitUntil(risk.run_button.isEnabled)
     with qtbot.waitSignal(risk.job.finished, timeout=180_000):
         risk.run_button.click()
@@ -112,39 +112,39 @@ def test_from_a_table_to_a_patients_risk(risk, viewer, table, tmp_path, qtbot, m
 
 def test_the_counts_follow_the_mapping_and_a_run_can_be_cancelled(risk, table, qtbot):
     map_columns(risk, table, qtbot)
-    mapper, page = risk.table.mapper, risk.table
+    columns, page = risk.table.columns, risk.table
     events = sum(row["Status"] != "Alive" for row in read_rows(table))
     assert f"{events} with the event, {50 - events} censored. Features: 4." in page.counts.text()
     assert risk.totals.text().startswith(f"50 patients: {events} with the event")
-    mapper.features.none.click()
+    columns.features.none.click()
     qtbot.waitUntil(lambda: page.problem.text() == "Tick at least one feature.")
     assert not risk.run_button.isEnabled()
-    (item,) = mapper.features.items.findItems("PDC count", Qt.MatchFlag.MatchExactly)
+    (item,) = columns.features.items.findItems("PDC count", Qt.MatchFlag.MatchExactly)
     item.setCheckState(Qt.CheckState.Checked)
     qtbot.waitUntil(risk.run_button.isEnabled)
     assert page.config().features == ("PDC count",)
     risk.run_button.click()
-    assert not mapper.isEnabled()
+    assert not columns.isEnabled()
     risk.progress.button.click()
     assert (risk.status.text(), risk.run_button.isVisible(), risk.result) == (
         "Cancelled.",
         True,
         None,
     )
-    mapper.roles["event"].pick("Sex")
-    qtbot.waitUntil(lambda: list(mapper.values.choices) == ["F", "M"])
+    columns.roles["event"].pick("Sex")
+    qtbot.waitUntil(lambda: list(columns.values.choices) == ["F", "M"])
     assert not risk.run_button.isEnabled()
 
 
-def test_no_action_loses_an_unsaved_analysis(risk, viewer, table, tmp_path, monkeypatch):
-    asked = CrcFitConfig(table=table, horizons=5, **SETTINGS)
-    light = SearchBudget(
-        nested=True, folds=3, repeats=1, trials=1, runs=3, most_trees=10, outer_folds=2
-    )
-    first = run_study(load_cohort(asked), asked, light)
-    risk.job.finished.emit(first)
-    risk.job.finished.emit(crc_fit(asked.model_copy(update={"horizons": (30,)})))
+def test_no_action_loses_an_unsaved_analysis(risk, viewer, table, tmp_path, qtbot, monkeypatch):
+    risk.table.open(table, **SETTINGS)
+    risk.table.columns.horizons.setText("5")
+    first = analyse(risk, qtbot)
+    risk.table.columns.horizons.setText("30")
+    analyse(risk, qtbot)
     assert risk.problem.text().startswith("Too few survivors")
+    risk.table.open(table)
+    assert not risk.problem.isVisible()
     risk.job.failed.emit("The worker stopped.")
     assert risk.result is first
     assert risk.results.headline.text() == first.metrics.horizons["5"].verdict[0]
@@ -161,10 +161,27 @@ def test_no_action_loses_an_unsaved_analysis(risk, viewer, table, tmp_path, monk
     again = open_dock(viewer, "CRC risk")
     again.analyses.pick(0)
     assert again.result is first
-    close_workers(again)
     monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.StandardButton.Cancel)
     assert not again.window().close()
     risk.deleteLater()
+
+
+def test_a_refusal_names_the_panels_control_and_goes_with_its_table(risk, table, tmp_path, qtbot):
+    cohort = simulate_cohort(1, patients=50, features=8)
+    for name, cells in cohort.columns.items():
+        cohort.columns[name] = [*cells, *cells]
+    cohort.columns[next(iter(cohort.columns))] = [f"row {number}" for number in range(100)]
+    risk.table.open(cohort.write(tmp_path / "twice.csv"), **SETTINGS)
+    qtbot.waitUntil(lambda: "several rows" in risk.table.request.text(), timeout=30_000)
+    assert "in the “Patient” list on the Table tab" in risk.table.request.text()
+    assert "--" not in risk.table.request.text()
+    risk.table.open(table)
+    assert not risk.table.request.isVisible()
+    risk.job.failed.emit("a--stage.csv: choose (--stage), or say which (--censored-value).")
+    assert risk.problem.text() == (
+        "a--stage.csv: choose (in the “Stage” list on the Table tab), "
+        "or say which (choose “No event so far”)."
+    )
 
 
 def test_the_demo_opens_the_simulated_cohort_only_when_its_tab_is_chosen(viewer, panel, qtbot):
@@ -175,7 +192,7 @@ def test_the_demo_opens_the_simulated_cohort_only_when_its_tab_is_chosen(viewer,
     qtbot.waitUntil(lambda: "CRC risk (napari-tsor)" in viewer.window.dock_widgets)
     risk = viewer.window.dock_widgets["CRC risk (napari-tsor)"]
     qtbot.waitUntil(risk.run_button.isEnabled, timeout=30_000)
-    close_workers(risk)
+    risk.table.reading.worker.close()
     assert "SIMULATED" in risk.table.request.text()
     assert not risk.visibleRegion().isEmpty()
 

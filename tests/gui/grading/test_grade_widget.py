@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication
-from support import python, read_rows, tsor, write_slide
+from support import python, read_rows, write_slide
+from typer.testing import CliRunner
 
 from napari_tsor import GradeConfig, grade
+from napari_tsor.cli.commands import app
 from napari_tsor.slides.files import SYNTHETIC_MARK
 
 
@@ -16,6 +18,16 @@ def ready(panel, demo, phantom_file):
     panel.model.choose(demo.model)
     panel.slide.open(phantom_file)
     return panel
+
+
+def test_the_window_outlives_its_worker(ready, press_grade, qtbot):
+    """This comes first, since the worker that it kills has not yet loaded a model."""
+    with qtbot.waitSignal(ready.grading.failed, timeout=60_000):
+        ready.grade_button.click()
+        ready.grading.worker.process.kill()
+    assert "stopped unexpectedly" in ready.problem.text()
+    assert press_grade().isup is not None
+    assert not ready.problem.isVisible()
 
 
 def test_the_panda_slide_is_graded_in_a_real_window(
@@ -48,7 +60,8 @@ def test_the_widget_python_and_its_command_agree(
 
     ready.copy_button.click()
     monkeypatch.chdir(tmp_path)
-    assert tsor(*shlex.split(QApplication.clipboard().text())[1:]).returncode == 0
+    command = shlex.split(QApplication.clipboard().text())
+    assert CliRunner().invoke(app, command[1:]).exit_code == 0
     (row,) = read_rows(tmp_path / "results/grades.csv")
     assert float(row["p_cancer"]) == pytest.approx(result.p_cancer, abs=1e-6)
 
@@ -156,15 +169,6 @@ def test_a_refusal_shows_its_reason_and_no_numbers(viewer, ready, press_grade, t
     assert "looks blank" in ready.result.reason.text()
     hidden = (ready.result.cancer, ready.result.bars[0], ready.attention)
     assert not any(widget.isVisible() for widget in hidden)
-
-
-def test_the_window_outlives_its_worker(ready, press_grade, qtbot):
-    with qtbot.waitSignal(ready.grading.failed, timeout=60_000):
-        ready.grade_button.click()
-        ready.grading.worker.process.kill()
-    assert "stopped unexpectedly" in ready.problem.text()
-    assert press_grade().isup is not None
-    assert not ready.problem.isVisible()
 
 
 def test_missing_choices_are_explained(panel, phantom_file, tmp_path):

@@ -24,11 +24,71 @@ def type_in(widget, **values):
         getattr(field, "line_edit", field).value = value if name == "preset" else str(value)
 
 
-def test_a_run_outlives_its_widget_and_is_stopped_resumed_and_used(
-    viewer, module_widget, lab, tmp_path, qtbot
+def test_each_module_shows_its_work_and_offers_it_to_the_next(
+    viewer, module_widget, paper_run, share_worker, tmp_path, qtbot
 ):
+    run = shutil.copytree(paper_run, tmp_path / "run")
+    first = module_widget(1)
+    first.open_run(run)
+    counts = read_record(run / "module1").patch_counts
+    shown = {pattern for pattern, picture in first.outcome.pictures.items() if picture.isVisible()}
+    assert shown == {pattern for pattern in counts if counts[pattern]} != set()
+    first.next_button.click()
+    second = open_dock(viewer, dock_name(2))
+    assert second.outcome.picture.isVisible()
+    assert (second.config().module, second.config().alone, second.config().epochs) == (2, False, 2)
+    second.form.inputs["continues"].value = False
+    assert second.config().alone
+    second.next_button.click()
+    third = open_dock(viewer, dock_name(3))
+    assert third.config().preset == "paper"
+
+    third.outcome.evaluate_button.click()
+    evaluation = open_dock(viewer, "Evaluate model")
+    assert "Scored: 2 of the 2 unseen" in evaluation.summary.text()
+    share_worker(evaluation.job)
+    evaluation.start_button.click()
+    qtbot.waitUntil(evaluation.problem.isVisible, timeout=LONG)
+    assert "use “Replace earlier results” under Advanced" in evaluation.problem.text()
+
+
+def test_a_worst_error_opens_graded(
+    viewer, panel, demo, phantom_file, share_worker, tmp_path, qtbot
+):
+    (tmp_path / "labels.csv").write_text(f"slide,isup\n{phantom_file.stem},0\n", "utf-8")
+    widget = open_dock(viewer, "Evaluate model")
+    share_worker(widget.job)
+    places = {"slides": phantom_file.parent, "labels": tmp_path / "labels.csv", "out": tmp_path}
+    type_in(widget, model=demo.model, **places)
+    with qtbot.waitSignal(widget.job.finished, timeout=LONG):
+        widget.start_button.click()
+    widget.errors.setCurrentRow(0)
+    widget.errors.itemClicked.emit(widget.errors.item(0))
+    with qtbot.waitSignal(panel.grading.finished, timeout=LONG) as signal:
+        pass
+    assert signal.args[0].result.isup == widget.evaluation.models[0].worst_errors[0].isup
+    assert panel.slide.layer.name.startswith(phantom_file.stem)
+
+
+def test_mistakes_are_named_in_the_forms_words(module_widget, lab, tmp_path):
+    widget = module_widget(1)
+    widget.start_button.click()
+    assert widget.problem.text() == "Fill in “Slides”."
+    type_in(widget, slides=f'"{lab["slides"]}"', out=tmp_path / "run", patches_per_class="4,000")
+    widget.start_button.click()
+    assert widget.problem.text().startswith("“Patches per class” under Advanced: ")
+    assert not (tmp_path / "run").exists()
+    type_in(widget, patches_per_class="", epochs=3, preset="quick")
+    assert (widget.config().slides, widget.config().epochs) == (lab["slides"], None)
+
+
+def test_a_run_outlives_its_widget_and_is_stopped_resumed_and_used(
+    viewer, module_widget, lab, share_worker, tmp_path, qtbot
+):
+    """This comes last, since the estimate ends the worker that the tests share."""
     widget = module_widget(3)
-    type_in(widget, **lab, out=tmp_path, preset="best", epochs=8, learning_rate="0,001")
+    share_worker(widget.preview.job)
+    type_in(widget, **lab, out=tmp_path, preset="best", epochs=4, learning_rate="0,001")
     qtbot.waitUntil(lambda: "Estimated time" in widget.preview.estimate.text(), timeout=LONG)
     assert "Missing slide (1)" in widget.preview.summary.text()
     assert "Slides in validation" in widget.preview.summary.text()
@@ -58,58 +118,3 @@ def test_a_run_outlives_its_widget_and_is_stopped_resumed_and_used(
     assert "Quadratic kappa" in widget.outcome.figures.text()
     widget.outcome.use_button.click()
     assert open_dock(viewer, "Grade biopsy").model.folder == tmp_path / "model"
-
-
-def test_each_module_shows_its_work_and_offers_it_to_the_next(
-    viewer, module_widget, paper_run, tmp_path, qtbot
-):
-    run = shutil.copytree(paper_run, tmp_path / "run")
-    first = module_widget(1)
-    first.open_run(run)
-    counts = read_record(run / "module1").patch_counts
-    shown = {pattern for pattern, picture in first.outcome.pictures.items() if picture.isVisible()}
-    assert shown == {pattern for pattern in counts if counts[pattern]} != set()
-    first.next_button.click()
-    second = open_dock(viewer, dock_name(2))
-    assert second.outcome.picture.isVisible()
-    assert (second.config().module, second.config().alone, second.config().epochs) == (2, False, 2)
-    second.form.inputs["continues"].value = False
-    assert second.config().alone
-    second.next_button.click()
-    third = open_dock(viewer, dock_name(3))
-    assert third.config().preset == "paper"
-
-    third.outcome.evaluate_button.click()
-    evaluation = open_dock(viewer, "Evaluate model")
-    assert "Scored: 2 of the 2 unseen" in evaluation.summary.text()
-    evaluation.start_button.click()
-    qtbot.waitUntil(evaluation.problem.isVisible, timeout=LONG)
-    assert "use “Replace earlier results” under Advanced" in evaluation.problem.text()
-
-
-def test_a_worst_error_opens_graded(viewer, demo, phantom_file, tmp_path, qtbot):
-    (tmp_path / "labels.csv").write_text(f"slide,isup\n{phantom_file.stem},0\n", "utf-8")
-    widget = open_dock(viewer, "Evaluate model")
-    places = {"slides": phantom_file.parent, "labels": tmp_path / "labels.csv", "out": tmp_path}
-    type_in(widget, model=demo.model, **places)
-    with qtbot.waitSignal(widget.job.finished, timeout=LONG):
-        widget.start_button.click()
-    widget.errors.setCurrentRow(0)
-    widget.errors.itemClicked.emit(widget.errors.item(0))
-    panel = open_dock(viewer, "Grade biopsy")
-    with qtbot.waitSignal(panel.grading.finished, timeout=LONG) as signal:
-        pass
-    assert signal.args[0].result.isup == widget.evaluation.models[0].worst_errors[0].isup
-    assert panel.slide.layer.name.startswith(phantom_file.stem)
-
-
-def test_mistakes_are_named_in_the_forms_words(module_widget, lab, tmp_path):
-    widget = module_widget(1)
-    widget.start_button.click()
-    assert widget.problem.text() == "Fill in “Slides”."
-    type_in(widget, slides=f'"{lab["slides"]}"', out=tmp_path / "run", patches_per_class="4,000")
-    widget.start_button.click()
-    assert widget.problem.text().startswith("“Patches per class” under Advanced: ")
-    assert not (tmp_path / "run").exists()
-    type_in(widget, patches_per_class="", epochs=3, preset="quick")
-    assert (widget.config().slides, widget.config().epochs) == (lab["slides"], None)

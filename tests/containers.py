@@ -1,4 +1,4 @@
-"""The same pixels in every container that a library can write."""
+"""Writers that put the same pixels in every container that a library can write."""
 
 import io
 import struct
@@ -73,7 +73,7 @@ def write_qptiff(path, planes, mpp, channels):
 
 
 def write_leica(path, image, mpp):
-    """A region at an offset on a larger glass, as such scanners store it."""
+    """Write a region at an offset on a larger glass, as Leica scanners store it."""
     height, width, _ = image.shape
     nm = round(1000 * mpp)
     description = f"""<?xml version="1.0"?>
@@ -154,7 +154,7 @@ LOSSLESS = {
 
 
 def swapped_profile():
-    """A colour profile by which a file's red is the screen's green, and its green red."""
+    """Return a colour profile by which a file's red is the screen's green, and its green red."""
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     (tags,) = struct.unpack(">I", srgb[128:132])
     end = 132 + 12 * tags

@@ -17,7 +17,7 @@ GLASS = (244, 243, 245)
 
 
 def core(height, width):
-    """A pink band on glass, with purple blocks that show any shift or turn."""
+    """Return a pink band on glass, with purple blocks that show any shift or turn."""
     picture = np.full((height, width, 3), GLASS, np.uint8)
     picture[height // 8 :, width // 8 : -width // 4] = (228, 158, 198)
     rng = np.random.default_rng(0)
@@ -109,7 +109,7 @@ def write_dicom(
 
 
 def write_bif(path, picture, ways=("RIGHT", "UP"), overlap=0, confidence=99, second_at=(700, 60)):
-    """Two areas of 2 x 2 tiles, side by side in a picture of 1024 x 512 pixels."""
+    """Write two areas of 2 x 2 tiles, side by side in a picture of 1024 x 512 pixels."""
     scan = '<iScan Magnification="20" ScanRes="0.5"/>'
     joints = "".join(
         f'<TileJointInfo FlagJoined="1" Confidence="{confidence}" Direction="{ways[way]}" '
@@ -135,7 +135,7 @@ def write_bif(path, picture, ways=("RIGHT", "UP"), overlap=0, confidence=99, sec
 
 
 def write_scn(path, picture, inset):
-    """Two regions at 0.5 um, and an overview that begins `inset` nm into the glass."""
+    """Write two regions at 0.5 um, and an overview that begins `inset` nm into the glass."""
     height, width, _ = picture.shape
     glass = (2000 * width, 2000 * height)
 
@@ -170,7 +170,7 @@ def write_scn(path, picture, inset):
 
 
 def write_czi(path, blocks, compression="zstd1:ExplicitLevel=1", **metadata):
-    """By Zeiss's library, at 0.5 um. A block is its pixels and the options of `write`."""
+    """Write a CZI at 0.5 um with Zeiss's library. A block is pixels and options for `write`."""
     with czi.create_czi(str(path), compression_options=compression) as writer:
         for pixels, options in blocks:
             writer.write(np.ascontiguousarray(np.atleast_3d(pixels)[..., ::-1]), **options)
@@ -179,7 +179,7 @@ def write_czi(path, blocks, compression="zstd1:ExplicitLevel=1", **metadata):
 
 
 def write_czi_pyramid(path, levels, origin, compression=4):
-    """JPEG XR levels by downsample, as slide scanners write and Zeiss's library cannot."""
+    """Write JPEG XR levels by downsample, as slide scanners do and Zeiss's library cannot."""
 
     def segment(name, content):
         content += bytes(-len(content) % 32)

@@ -9,18 +9,23 @@ from napari_tsor.errors import TsorError
 from napari_tsor.slides.source import Pixels
 
 Key = tuple[Hashable, ...]
-"""The first item is the owner."""
+"""A tile's key in the cache. Its first item is the tile's owner."""
 
 _BUDGET_VARIABLE = "TSOR_TILE_CACHE_MB"
 _DEFAULT_MB = 512
 
 
 class _Shelf(OrderedDict[Key, Pixels]):
+    """Tiles from the least to the most recently used, and their size in bytes."""
+
     size = 0
 
 
 class TileCache:
-    """Drops what was used longest ago. Costly tiles go last, while they take under half of it."""
+    """A cache of tiles that drops the least recently used first.
+
+    Tiles that were costly to make go last, as long as they take under half of the budget.
+    """
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -36,6 +41,7 @@ class TileCache:
         return key in self._plain or key in self._costly
 
     def get(self, key: Key) -> Pixels | None:
+        """Return a cached tile, or None."""
         with self._lock:
             for shelf in (self._plain, self._costly):
                 if key in shelf:
@@ -44,12 +50,14 @@ class TileCache:
         return None
 
     def fetch(self, key: Key, make: Callable[[], Pixels], *, costly: bool = False) -> Pixels:
-        """However many threads ask, one makes it."""
-        if (tile := self.get(key)) is not None:
+        """Return a tile, making it if it is not cached. However many threads ask, one makes it."""
+        tile = self.get(key)
+        if tile is not None:
             return tile
         with self._making.setdefault(key, threading.Lock()):
             try:
-                if (tile := self.get(key)) is None:
+                tile = self.get(key)
+                if tile is None:
                     tile = make()
                     self._keep(key, tile, self._costly if costly else self._plain)
                 return tile
@@ -69,6 +77,7 @@ class TileCache:
             shelf.size += tile.nbytes
 
     def drop(self, owner: Hashable) -> None:
+        """Remove all of one owner's tiles."""
         with self._lock:
             for shelf in (self._plain, self._costly):
                 for key in [key for key in shelf if key[0] == owner]:
@@ -76,6 +85,7 @@ class TileCache:
 
 
 def _budget() -> int:
+    """Return the cache's size in bytes, as the environment sets it."""
     megabytes = os.environ.get(_BUDGET_VARIABLE) or str(_DEFAULT_MB)
     if not megabytes.isdecimal() or int(megabytes) < 64:
         raise TsorError(f"{_BUDGET_VARIABLE} must be a whole number from 64 up, not {megabytes}.")

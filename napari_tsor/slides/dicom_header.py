@@ -9,6 +9,7 @@ _SERIES_UID = 0x0020000E
 
 
 def is_dicom(path: Path) -> bool:
+    """Return whether a file starts with DICOM's marker."""
     if not path.is_file():  # opening a pipe would wait for good
         return False
     try:

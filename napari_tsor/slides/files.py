@@ -19,10 +19,10 @@ SLIDE_SUFFIXES = (
     ".svslide", ".czi", ".avs", ".dcm", ".dicom", ".tf2", ".tf8", ".ptif", ".zarr",
     *_PICTURE_SUFFIXES, *FOREIGN_FORMATS,
 )  # fmt: skip
-"""Formats that cannot be read are among them, so that such a slide is reported and not missed."""
+"""The endings of slide files. Unreadable formats are included, so that they are reported."""
 
 SYNTHETIC_MARK = "napari-tsor synthetic phantom"
-"""A slide whose TIFF description holds this is generated, and every front says so."""
+"""A slide whose TIFF description holds this is generated, and every output says so."""
 
 _SIDE_PICTURE = re.compile(r"(^|[\W_])(label|macro|thumb|thumbnail|preview|overview)s?$")
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "._")
@@ -30,18 +30,18 @@ _RESULT_FILES = {"grades.csv", "run.json", "metrics.json", "card.json"}
 
 
 def slide_name(path: Path) -> str:
-    """The file name without its extension; `.ome.tif` counts as one extension."""
+    """Return the file name without its extension; `.ome.tif` counts as one extension."""
     stem = path.stem
     return stem[:-4] if stem.lower().endswith(".ome") else stem
 
 
 def is_annotation_mask(path: Path) -> bool:
-    """PANDA keeps a `NAME_mask.tiff` of labels for each slide."""
+    """Return whether a file is a mask of labels, which PANDA names `NAME_mask.tiff`."""
     return slide_name(path).lower().endswith("_mask")
 
 
 def is_slide_folder(path: Path) -> bool:
-    """Whether a folder is itself one slide, as an OME-Zarr image is."""
+    """Return whether a folder is itself one slide, as an OME-Zarr image is."""
     for name in ("zarr.json", ".zattrs"):
         with suppress(OSError):
             return bool(re.search(rb"multiscales|bioformats2raw", (path / name).read_bytes()))
@@ -138,28 +138,32 @@ def find_slides(folder: Path) -> list[Path]:
 
 
 def is_picture(file: Path) -> bool:
+    """Return whether a file is named as a PNG or JPEG picture."""
     return file.suffix.lower() in _PICTURE_SUFFIXES
 
 
 def _is_output(parent: Path, name: str, searched: Path) -> bool:
-    """Of a folder in a results folder. Results may have been written among the slides."""
+    """Return whether a subfolder of a results folder holds only what this product wrote.
+
+    Results may have been written among the slides, in the very folder that is searched.
+    """
     return parent != searched or name in ("heatmaps", "figures")
 
 
 def _fields(pictures: list[Path], slides: list[Path]) -> list[Path]:
-    """Without the previews and labels that scanners save beside a slide, under its name."""
+    """Return the pictures, less the previews and labels that scanners save beside a slide."""
     taken = {slide_name(slide).casefold() for slide in slides}
-    return [
-        picture
-        for picture in pictures
-        for name in [picture.name.casefold()]
-        if not any(name[: mark.start()] in taken for mark in re.finditer(r"[._(]", name))
-        and not _SIDE_PICTURE.search(picture.stem.casefold())
-    ]
+    fields = []
+    for picture in pictures:
+        name = picture.name.casefold()
+        prefixes = {name[: mark.start()] for mark in re.finditer(r"[._(]", name)}
+        if not prefixes & taken and not _SIDE_PICTURE.search(picture.stem.casefold()):
+            fields.append(picture)
+    return fields
 
 
 def dicom_slides(folder: Path) -> list[Path]:
-    """One file for each whole-slide series that lies directly in a folder."""
+    """Return one file for each whole-slide series that lies directly in a folder."""
     names = [file.name for file in folder.iterdir()]
     files = sorted(folder / name for name in names if name.lower().endswith((".dcm", ".dicom")))
     marked = filter(openslide.OpenSlide.detect_format, files)
@@ -184,7 +188,10 @@ def _one_per_slide(files: Iterable[Path]) -> list[Path]:
 
 
 def _first_that_opens(series: list[Path]) -> Path:
-    """Stored reviews are keyed on this file's content, so the choice must never change."""
+    """Return the first file of a DICOM series that OpenSlide opens.
+
+    Stored reviews are keyed on this file's content, so the choice must never change.
+    """
     for file in series:
         with suppress(openslide.OpenSlideError), openslide.OpenSlide(file):
             return file

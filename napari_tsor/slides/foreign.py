@@ -39,15 +39,17 @@ MICROSCOPE_FORMATS = {
     ".jp2": ("JPEG 2000", _QUPATH),
     ".jpx": ("JPEG 2000", _QUPATH),
 }
-"""Other napari plugins read these, so this one's reader does not offer to."""
+"""Formats that other napari plugins read, so this one's reader does not offer to."""
 
 FOREIGN_FORMATS = SCANNER_FORMATS | MICROSCOPE_FORMATS
 
 
 def is_foreign(path: Path) -> bool:
+    """Return whether a file is named as a format that cannot be read."""
     return path.suffix.lower() in FOREIGN_FORMATS
 
 
 def how_to_convert(path: Path) -> str:
+    """Return a message that names a file's format and says how to convert it."""
     name, advice = FOREIGN_FORMATS[path.suffix.lower()]
     return f"it is in the {name} format, which napari-tsor cannot read. To convert it, {advice}"

@@ -43,7 +43,8 @@ def checksum(path: Path) -> str:
     name = xxhash.xxh3_128_hexdigest(os.fsencode(path.absolute()) + _stamp(states).encode())
     note = cache_dir() / "checksums" / name
     with suppress(OSError, ValueError):
-        if len(known := note.read_text("ascii")) == _CHECKSUM_LENGTH:
+        known = note.read_text("ascii")
+        if len(known) == _CHECKSUM_LENGTH:
             return known
     digest = xxhash.xxh3_128(fingerprint(path).encode())
     if sum(state.st_size for state in states) > _LARGEST_READ_WHOLE:
@@ -88,7 +89,8 @@ def fingerprint(path: Path) -> str:
 
 
 def _folder_fingerprint(folder: Path) -> str:
-    """Every file's name and size, and the content of a spread of them."""
+    """Return a digest of every file's name and size, and of the content of a spread of them."""
+    # Not the list in `files`, which may grow: a fingerprint must never change.
     litter = (".DS_Store", "Thumbs.db", "desktop.ini", "._")
     files = sorted(
         (file.relative_to(folder).as_posix(), file.stat().st_size)

@@ -1,4 +1,4 @@
-"""Whether a slide shows H&E tissue that can be measured, and why not."""
+"""Checking that a slide shows H&E tissue that can be measured, and saying why not."""
 
 from napari_tsor.errors import RefusedError
 from napari_tsor.progress import Listener, ignore
@@ -20,7 +20,7 @@ _MIN_EOSIN_SHARE = 0.3
 def screen(
     slide: Slide, pixel_size: PixelSize | None, grid: Grid, listener: Listener = ignore
 ) -> Tissue:
-    """The slide's H&E tissue. Raises `RefusedError` with the reason if there is none to use."""
+    """Return the slide's H&E tissue, or raise `RefusedError` if there is none to use."""
     try:
         tissue = _screen(slide, pixel_size, grid, listener)
     except RefusedError:

@@ -42,16 +42,16 @@ class Slide:
         self.pixel_size = _believable(self.source.stated_pixel_size)
         self.is_synthetic = SYNTHETIC_MARK in self.source.description
         self.gaps: dict[tuple[int, int, int], DamagedTileError] = {}
-        """By level, row and column."""
+        """The damaged tiles met so far, by level, row and column."""
         self._allow_gaps = allow_gaps
         self._owner = object()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the file for itself."""
+        """Pickle only the path, so that another process opens the file for itself."""
         return functools.partial(Slide, allow_gaps=self._allow_gaps), (self.path,)
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Rgb:
-        """A region of one level, in that level's pixels."""
+        """Return a region of one level, given in that level's pixels."""
         if not self.source.is_rgb:
             raise SlideError(f"{self.path.name} is not a colour (RGB) image.")
         region = np.full((height, width, 3), 255, np.uint8)
@@ -72,7 +72,7 @@ class Slide:
     def decode(
         self, level: int, row: int, column: int, channel: int = 0, reduction: int = 1
     ) -> Pixels:
-        """One stored tile, past the cache."""
+        """Return one stored tile, without using the cache."""
         try:
             if reduction > 1:
                 tile = self.source.read_reduced(level, row, column, reduction)
@@ -93,7 +93,7 @@ class Slide:
         return np.ascontiguousarray(tile)
 
     def gap_pixels(self) -> float:
-        """The unreadable area met so far, in level-0 pixels, on the level that has most."""
+        """Return the unreadable area met so far, in level-0 pixels, on the level that has most."""
         areas = [0.0] * len(self.levels)
         for level, row, column in list(self.gaps):
             _, _, width, height = tile_box(self.levels[level], row, column)
@@ -103,9 +103,10 @@ class Slide:
     def read_scaled(
         self, x: float, y: float, step: tuple[float, float], size: tuple[int, int]
     ) -> Rgb:
-        """A picture of `size` (width, height) from (x, y) on, with `step` from pixel to pixel.
+        """Return a picture of `size` (width, height) whose corner is at (x, y).
 
-        `x`, `y` and `step` are in level-0 pixels.
+        `step` is the distance from one of its pixels to the next. `x`, `y` and `step` are in
+        level-0 pixels.
         """
         level = self.level_for(min(step))
         downsample = self.levels[level].downsample
@@ -126,12 +127,12 @@ class Slide:
         return picture
 
     def level_for(self, step: float) -> int:
-        """The coarsest level that has all the detail of `step` level-0 pixels per pixel."""
+        """Return the coarsest level that has the detail of `step` level-0 pixels per pixel."""
         limit = step * (1 + SAME_SCALE)
         return max((i for i, at in enumerate(self.levels) if at.downsample <= limit), default=0)
 
     def overview(self, longest_side: int) -> Rgb:
-        """The whole slide, reduced to fit."""
+        """Return the whole slide, reduced to fit within `longest_side` pixels."""
         # Reducing by a power of two is quickest, and most often finds a stored level.
         step = 2 ** max(0, math.ceil(math.log2(max(self.width, self.height) / longest_side)))
         size = (max(1, self.width // step), max(1, self.height // step))
@@ -149,6 +150,7 @@ class Slide:
 
 
 def _believable(size: PixelSize | None) -> PixelSize | None:
+    """Return the pixel size if a scanner could have it, and otherwise None."""
     low, high = BELIEVABLE_MPP
     if size and low <= size.x <= high and low <= size.y <= high and 0.8 < size.x / size.y < 1.25:
         return size

@@ -14,10 +14,10 @@ from napari_tsor.slides.mosaic import paste_tiles
 Rgb = NDArray[np.uint8]
 Pixels = NDArray[Any]
 Box = tuple[int, int, int, int]
-"""x, y, width and height."""
+"""A rectangle's x, y, width and height."""
 
 BELIEVABLE_MPP = (0.08, 10.0)
-"""From a 100x objective to a 1x overview. Image editors' dpi defaults lie far outside."""
+"""The pixel sizes from a 100x objective to a 1x overview. Editors' default dpi lie far outside."""
 
 MICRONS_PER_UNIT = {
     "nm": 1e-3, "nanometer": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "micron": 1.0, "microns": 1.0,
@@ -46,7 +46,7 @@ class Level:
 
 @dataclass(frozen=True)
 class PixelSize:
-    """Microns per pixel. Some scanners' pixels are not quite square."""
+    """A pixel's size in microns. Some scanners' pixels are not quite square."""
 
     x: float
     y: float
@@ -61,35 +61,37 @@ class Channel:
 
 
 class UnsuitedError(SlideError):
-    """A sound file that is no slide, and that another reader may know."""
+    """The file is sound but is no slide; another reader may know it."""
 
 
 class Source(ABC):
+    """One open file's pyramid of tiles and its metadata. Each format has a subclass."""
+
     format: str
     levels: tuple[Level, ...]
     stated_pixel_size: PixelSize | None = None
     description: str = ""
     is_tiled: bool = True
     stains: tuple[Channel, ...] = ()
-    """Empty for a colour image."""
+    """The fluorescence or greyscale channels. A colour image has none."""
     dtype: np.dtype[Any] = np.dtype(np.uint8)
-    """Of a decoded tile."""
+    """The type of a decoded tile's values."""
     stated_white: float | None = None
     """The largest value that the file says a sample can have."""
     orientation: int = 1
     """How the tiles lie, as TIFF and EXIF number it. 1 is upright."""
     planes: int = 1
-    """Focal planes and time points. Only the middle plane of the first time is read."""
+    """The number of focal planes and time points. The first time's middle plane is read."""
     is_stack: bool = False
-    """The file does not say that its planes are channels of one picture."""
+    """Whether the file has planes that it does not call channels of one picture."""
     is_composite: bool = False
     """Whether ImageJ saved the channels to be shown as a composite."""
     other_regions: int = 0
-    """Scanned regions that the file holds besides this one, which is the largest."""
+    """The number of scanned regions that the file holds besides this one, which is the largest."""
     colour_profile: bytes | None = None
     objective: float | None = None
     side_pictures: tuple[str, ...] = ()
-    """Of "label" and "macro", those that the file holds."""
+    """The names of the side pictures that the file holds: "label", "macro" or both."""
 
     @property
     def is_rgb(self) -> bool:
@@ -101,7 +103,10 @@ class Source(ABC):
 
     @abstractmethod
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Pixels:
-        """RGB with unscanned area white, or one channel. At the edge it may be cropped."""
+        """Return one tile: RGB with unscanned area white, or one channel.
+
+        A tile at the edge may be cropped.
+        """
 
     def blank(self, width: int, height: int) -> Pixels:
         """Return unscanned area: white in a colour image, and zero in a channel."""
@@ -110,7 +115,7 @@ class Source(ABC):
         return np.zeros((height, width), self.dtype)
 
     def read_region(self, level: int, box: Box, channel: int = 0) -> Pixels:
-        """Return a region of a level, past the cache."""
+        """Return a region of a level, without using the cache."""
 
         def tile_at(row: int, column: int) -> Pixels:
             return self.read_tile(level, row, column, channel)
@@ -119,13 +124,15 @@ class Source(ABC):
         return paste_tiles(self.blank(width, height), x, y, self.levels[level], tile_at)
 
     def max_reduction(self, level: int) -> int:
-        """The largest factor by which a tile can be decoded smaller, and so quicker."""
+        """Return the largest factor by which a tile can be decoded smaller, and so quicker."""
         return 1
 
     def read_reduced(self, level: int, row: int, column: int, factor: int) -> Pixels:
+        """Return one tile, decoded smaller by a factor of at most `max_reduction`."""
         raise NotImplementedError
 
     def read_side_picture(self, name: str) -> Rgb:
+        """Return the picture that `side_pictures` lists under this name."""
         raise KeyError(name)
 
     def close(self) -> None:  # noqa: B027 (not every format holds a file open)
@@ -133,7 +140,7 @@ class Source(ABC):
 
 
 def check_sides(width: int, height: int) -> None:
-    """Called before any work that grows with what a header claims."""
+    """Raise `SlideError` for an impossible size, before any work that grows with it."""
     if not 0 < min(width, height) <= max(width, height) <= MAX_SIDE:
         raise SlideError(
             f"it claims to be {width} x {height} pixels, and each side must be from 1 to "
@@ -142,6 +149,7 @@ def check_sides(width: int, height: int) -> None:
 
 
 def check_size(level: Level) -> None:
+    """Raise `SlideError` if a level's size, tiles or downsample are impossible."""
     check_sides(level.width, level.height)
     if min(level.tile_width, level.tile_height) < 1 or not 1 <= level.downsample <= MAX_SIDE:
         raise SlideError("its tile or level sizes are impossible; copy or export the slide again")
@@ -150,12 +158,13 @@ def check_size(level: Level) -> None:
 
 
 def check_channels(count: int) -> None:
+    """Raise `UnsuitedError` if there are more channels than can be shown."""
     if count > MAX_CHANNELS:
         raise UnsuitedError(f"it has {count} planes or channels; the limit is {MAX_CHANNELS}")
 
 
 def workable(dtype: DTypeLike) -> np.dtype[Any]:
-    """The type itself, or float32 for one that OpenCV and OpenGL do not both take."""
+    """Return the type itself, or float32 for one that OpenCV and OpenGL do not both take."""
     native = np.dtype(dtype).newbyteorder("=")
     if native.kind not in "buif":
         raise UnsuitedError(f"its pixels are of the type {native}")
@@ -168,7 +177,10 @@ def eight_bit(colours: Pixels) -> Rgb:
 
 
 def on_white(picture: Image.Image) -> Rgb:
-    """Transparent area was not scanned. Left black, it would look like the darkest tissue."""
+    """Return a picture as RGB, with its transparent area white.
+
+    That area was not scanned. Left black, it would look like the darkest tissue.
+    """
     if not picture.has_transparency_data:
         return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
     picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")
@@ -186,7 +198,7 @@ def white_where_clear(tile: Pixels) -> Pixels:
 
 
 def downsample_of(full: tuple[int, int], reduced: tuple[int, int]) -> float:
-    """The factor between two levels' sizes.
+    """Return the factor between two levels' sizes, as a whole number where one fits.
 
     Sizes are rounded to whole pixels, so a true 4 looks like 4.0005, which would shift tiles.
     """
@@ -199,5 +211,5 @@ def downsample_of(full: tuple[int, int], reduced: tuple[int, int]) -> float:
 
 
 def is_side_picture(name: str | None) -> bool:
-    """By the names that converters give to what is not a scanned region."""
+    """Return whether an image's name marks it as something other than a scanned region."""
     return (name or "").casefold().removesuffix(" image") in SIDE_PICTURE_WORDS

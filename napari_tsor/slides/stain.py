@@ -36,19 +36,21 @@ _BRIGHTEST_GREY_GLASS = 251
 
 @dataclass(frozen=True)
 class Regions:
+    """The masks that `find_regions` makes of one picture."""
+
     tissue: Mask
     marks: Mask
     """Ink, pen, black unscanned area, and stains that are not H&E."""
     hidden: Mask
     """Marks that seem to lie on tissue."""
     unseen: Mask
-    """Every patch of ink, fold or blur that touches tissue or lets some show through."""
+    """Every cover, blur or gap in the scan that touches tissue or lets some show through."""
     eosin: Mask
     """Tissue that is pinker than haematoxylin and an immunostain's brown could make it."""
 
 
 def glass_colour(overview: Rgb) -> Colour:
-    """The colour of empty glass, or white if the picture shows none."""
+    """Return the colour of empty glass, or white if the picture shows none."""
     darkest, brightest = _channel_range(overview)
     flat = cv2.morphologyEx(overview[..., 1], cv2.MORPH_GRADIENT, _box(3)) <= 2
     # Pure white is what scanners and readers fill unscanned area with.
@@ -60,7 +62,7 @@ def glass_colour(overview: Rgb) -> Colour:
 
 
 def has_dark_background(overview: Rgb) -> bool:
-    """True of fluorescence, but not of brightfield with black unscanned area."""
+    """Return whether a picture is dark as fluorescence is. Black unscanned area does not count."""
     darkest, brightest = _channel_range(overview)
     if np.count_nonzero(brightest < 60) < 0.1 * brightest.size:
         return False
@@ -158,10 +160,12 @@ def _covers(left_out: Mask, stained: Mask, tissue: Mask, seen_through: Mask) -> 
 
 
 def _density_table(white: int) -> NDArray[np.float32]:
+    """Return the optical density of each 8-bit value, against the given white."""
     return np.log(white / np.clip(np.arange(256), 1, white)).astype(np.float32)
 
 
 def _channel_range(picture: Rgb) -> tuple[Rgb, Rgb]:
+    """Return each pixel's darkest and brightest channel."""
     red, green, blue = cv2.split(picture)
     return cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
 
@@ -175,19 +179,22 @@ def _grow(mask: Mask, side: int) -> Mask:
 
 
 def _open(mask: Mask, side: int) -> Mask:
+    """Return the parts of a mask that a square of this side fits into."""
     return _grow(~_grow(~mask, side), side)
 
 
 def _close(mask: Mask, side: int) -> Mask:
+    """Return a mask with the gaps filled that a square of this side does not fit into."""
     return ~_grow(~_grow(mask, side), side)
 
 
 def _share(mask: Mask, side: int) -> NDArray[np.float32]:
+    """Return the share of the square around each pixel that the mask covers."""
     return cv2.boxFilter(mask.view(np.uint8), cv2.CV_32F, (side, side))
 
 
 def _large(mask: Mask, pixels: int) -> Mask:
-    """The connected parts of a mask that have at least this many pixels."""
+    """Return the connected parts of a mask that have at least this many pixels."""
     if np.count_nonzero(mask) < pixels:
         return np.zeros_like(mask)
     _, labels = cv2.connectedComponents(mask.view(np.uint8))

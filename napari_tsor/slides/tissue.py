@@ -13,7 +13,7 @@ from napari_tsor.slides.source import PixelSize, Rgb
 from napari_tsor.slides.stain import Colour, Mask, find_regions
 
 MASK_SIDE = 64
-"""Mask pixels along one side of a patch."""
+"""The number of mask pixels along one side of a patch."""
 
 _DETECTION_MPP = 7.76  # the colour and texture rules are made for this
 _MAX_UNREADABLE = 0.5
@@ -22,7 +22,10 @@ _BLOCK_PX = 1024  # one side of the area that is examined at a time
 
 @dataclass(frozen=True)
 class Grid:
-    """Square patches of `patch_px` pixels at `mpp`, from `shift_um` before the slide's corner."""
+    """A grid of square patches, each `patch_px` pixels wide at `mpp` microns per pixel.
+
+    It starts `shift_um` before the slide's corner.
+    """
 
     mpp: float
     patch_px: int
@@ -35,7 +38,10 @@ class Grid:
 
 @dataclass(frozen=True)
 class Tissue:
-    """Masks are kept per patch, so memory follows the amount of tissue and not of glass."""
+    """The patches of one slide that hold tissue, and the areas that were measured.
+
+    Masks are kept per patch, so memory follows the amount of tissue and not of glass.
+    """
 
     slide: Slide
     pixel_size: PixelSize
@@ -44,33 +50,33 @@ class Tissue:
     cells: NDArray[np.int32]
     """The (row, column) of each patch on the grid."""
     masks: Mask
-    """(patches, MASK_SIDE, MASK_SIDE)"""
+    """The tissue within each patch, as (patches, MASK_SIDE, MASK_SIDE)."""
     marks: dict[int, Mask]
     """The marks of those patches that have any."""
     area_mm2: float
     marks_mm2: float
     hidden_mm2: float
     unseen_mm2: float
-    """An upper bound: it includes any glass under a mark that touches tissue."""
+    """The most tissue that covers may hide. It includes glass under a cover that touches tissue."""
     eosin_mm2: float
 
     @property
     def shares(self) -> NDArray[np.float32]:
-        """How much of each patch is tissue."""
+        """Return the share of each patch that is tissue."""
         return (np.count_nonzero(self.masks, axis=(1, 2)) / MASK_SIDE**2).astype(np.float32)
 
     @property
     def unreadable_mm2(self) -> float:
-        """Met so far; reading patches can meet more."""
+        """Return the damaged area met so far. Reading patches can meet more."""
         return self.slide.gap_pixels() * self.pixel_size.x * self.pixel_size.y / 1e6
 
     def check_readable(self) -> None:
-        """Raises the first damage if too much is lost to go on."""
+        """Raise the first damage as an error if too much is lost to go on."""
         if self.slide.gaps and self.unreadable_mm2 > _MAX_UNREADABLE * self.area_mm2:
             raise next(iter(self.slide.gaps.values()))
 
     def patch(self, index: int) -> Rgb:
-        """One patch at the grid's resolution, with its marks painted over as glass."""
+        """Return one patch at the grid's resolution, with its marks painted over as glass."""
         side = self.grid.patch_px
         x, y = _corner(self.grid, self.pixel_size, *self.cells[index])
         step = (self.grid.mpp / self.pixel_size.x, self.grid.mpp / self.pixel_size.y)
@@ -93,6 +99,7 @@ class Tissue:
 def find_tissue(
     slide: Slide, pixel_size: PixelSize, grid: Grid, glass: Colour, listener: Listener = ignore
 ) -> Tissue:
+    """Return the grid's patches that hold tissue, going through the slide block by block."""
     rows = math.ceil((slide.height * pixel_size.y + grid.shift_um[1]) / grid.patch_um)
     columns = math.ceil((slide.width * pixel_size.x + grid.shift_um[0]) / grid.patch_um)
     side = max(1, round(grid.patch_um / _DETECTION_MPP))
@@ -149,7 +156,7 @@ def find_tissue(
 
 
 def _corner(grid: Grid, pixel_size: PixelSize, row: int, column: int) -> tuple[float, float]:
-    """A patch's top left corner in level-0 pixels."""
+    """Return a patch's top left corner in level-0 pixels."""
     return (
         (float(column) * grid.patch_um - grid.shift_um[0]) / pixel_size.x,
         (float(row) * grid.patch_um - grid.shift_um[1]) / pixel_size.y,
@@ -162,6 +169,7 @@ def _within(length: int, start: float, step: float) -> slice:
 
 
 def _by_patch(mask: Mask, side: int) -> Mask:
+    """Return a mask cut into patches, as (rows, columns, side, side)."""
     rows, columns = (length // side for length in mask.shape)
     return mask.reshape(rows, side, columns, side).swapaxes(1, 2)
 

@@ -60,7 +60,7 @@ def test_every_container_gives_the_same_pixels_and_size(tmp_path, name):
 def test_the_same_pixels_get_the_same_grade_in_any_container(tmp_path, tissue, demo):
     names = ["tiled.tiff", "split.ome.tif", "raw.zarr", "leica.scn", "field.png"]
     for name in names:
-        LOSSLESS[name](tmp_path / name, tissue, 1.94)
+        LOSSLESS[name](tmp_path / name, tissue[:, :1280], 1.94)
     results = grade(demo.model, tmp_path)
     assert sorted(result.path.name for result in results) == sorted(names)
     assert results[0].isup is not None

@@ -16,7 +16,7 @@ SIDE, PIXELS_PER_SHADE = 1024, 4
 
 @pytest.fixture(scope="module")
 def ruler(tmp_path_factory):
-    """Red says how far right a pixel is, and green how far down."""
+    """Yield a slide whose red says how far right a pixel is, and whose green how far down."""
     y, x = np.indices((SIDE, SIDE)) // PIXELS_PER_SHADE
     image = np.dstack([x, y, 0 * x]).astype(np.uint8)
     with Slide(write_slide(tmp_path_factory.mktemp("ruler") / "ruler.tiff", image)) as slide:

@@ -43,7 +43,7 @@ NAMES = ["CD8", "CD3", "DAPI"]
 
 
 def whole(path, level=0):
-    """A level as a model reads it, having checked that the viewer shows the same."""
+    """Return a level as a model reads it, having checked that the viewer shows the same."""
     with Slide(path) as slide:
         grid = slide.levels[level]
         pixels = slide.read(level, 0, 0, grid.width, grid.height)
@@ -60,7 +60,7 @@ def error(picture, expected):
 
 
 def write_jpeg_levels(path, picture, dropped, description, encode=jpeg, photometric="ycbcr"):
-    """`dropped` has each level's downsample, and the tiles that get no bytes."""
+    """Write a JPEG pyramid. `dropped` maps each downsample to the tiles that get no bytes."""
     with tifffile.TiffWriter(path, shaped=False) as tiff:
         for factor, indices in dropped.items():
             level = shrunk(picture, factor)
@@ -158,8 +158,8 @@ def test_any_pyramid_keeps_its_true_scale_whether_padded_or_not(tmp_path):
         ][trial % 5]
         with Slide(write_pyramid(tmp_path / f"{trial}.tif", levels, tile, resolutions)) as slide:
             for level, factor in zip(slide.levels, factors, strict=True):
-                # Under 20 pixels, a level's rounded size fits the next whole factor too.
-                slack = 1 if max(picture.shape) < 20 * factor else 0
+                # The rounded size of a tiny unpadded level fits the next whole factor too.
+                slack = 1 if max(picture.shape) < 2 * factor**2 and not (tile and is_padded) else 0
                 assert abs(level.downsample - factor) <= slack, trial
                 assert level.height >= len(picture) // factor, trial
                 assert level.width >= picture.shape[1] // factor, trial

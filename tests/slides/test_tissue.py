@@ -19,6 +19,7 @@ from napari_tsor.slides.stain import glass_colour
 from napari_tsor.slides.tissue import Grid, find_tissue
 
 GRID = Grid(1.94, 256)
+RAW = {"compression": None, "compressionargs": None}
 PENS = {
     "black": (25, 25, 30),
     "blue": (35, 45, 160),
@@ -35,20 +36,20 @@ def tissue_of(path):
 
 
 def found(tissue, shape):
-    """The tissue mask at 1.94 microns per pixel, from the slide's corner."""
+    """Return the tissue mask at 1.94 microns per pixel, from the slide's corner."""
     values, _ = AttentionMap.of(tissue, tissue.shares).render()
     mask = np.kron(~np.isnan(values), np.ones((4, 4), bool))
     return np.pad(mask, ((0, shape[0]), (0, shape[1])))[: shape[0], : shape[1]]
 
 
 def with_margin(phantom):
-    """The phantom with 600 rows of glass below it, and where its tissue is."""
+    """Return the phantom with 600 rows of glass below it, and where its tissue is."""
     image = np.pad(phantom.image, ((0, 600), (0, 0), (0, 0)), mode="edge")
     return image, np.pad(phantom.pattern_map > 0, ((0, 600), (0, 0)))
 
 
 def solid(image, truth):
-    """Tissue without its lumina, which may or may not be counted."""
+    """Return the tissue without its lumina, which may or may not be counted."""
     return truth & (image[..., 1] < 0.85 * image[0, 0, 1])
 
 
@@ -187,6 +188,11 @@ def test_blocks_leave_no_seams(phantom_file, monkeypatch):
     assert np.array_equal(found(tissue_of(phantom_file), (4000, 4000)), found(whole, (4000, 4000)))
 
 
+@pytest.fixture(scope="module")
+def fine():
+    return make_phantom(2, 5001, mpp=0.485, length_mm=2).image
+
+
 @pytest.mark.parametrize(
     ("mpp", "factors"),
     [
@@ -196,14 +202,12 @@ def test_blocks_leave_no_seams(phantom_file, monkeypatch):
         ((1.0, 1.0), (1, 4)),
     ],
 )
-def test_any_scanner_gives_the_same_patches(tmp_path, mpp, factors):
-    fine = make_phantom(2, 5001, mpp=0.485, length_mm=2).image
-
+def test_any_scanner_gives_the_same_patches(tmp_path, fine, mpp, factors):
     def scanned(size, factors):
         image = cv2.resize(
             fine, None, fx=0.485 / size[0], fy=0.485 / size[1], interpolation=cv2.INTER_AREA
         )
-        tissue = tissue_of(write_slide(tmp_path / f"{size}.tiff", image, size, factors))
+        tissue = tissue_of(write_slide(tmp_path / f"{size}.tiff", image, size, factors, **RAW))
         full = np.flatnonzero(tissue.shares > 0.3)
         return {tuple(tissue.cells[index]): tissue.patch(index) for index in full}
 
@@ -224,7 +228,7 @@ def test_refusals_name_their_cause(tmp_path, phantom):
     red, blue = (restained(phantom.image, dye, dye) for dye in ("eosin", "aniline blue"))
     trichrome = np.where(cv2.blur(phantom.image, (9, 9))[..., :1] < 170, red, blue)
     other_stain = "other than H&E|another stain"
-    cases = [
+    refusals = [
         (glass, 1.94, "looks blank"),
         (np.full_like(glass, 255), 1.94, "looks blank"),
         (pen, 1.94, "only ink and pen"),
@@ -240,9 +244,9 @@ def test_refusals_name_their_cause(tmp_path, phantom):
         (phantom.image, 352.8, r"impossible pixel size \(352.8"),
         (phantom.image, 4.0, "too coarse"),
     ]
-    for number, (image, mpp, cause) in enumerate(cases):
+    for number, (image, mpp, cause) in enumerate(refusals):
         with pytest.raises(RefusedError, match=cause):
-            tissue_of(write_slide(tmp_path / f"{number}.tiff", image, mpp))
+            tissue_of(write_slide(tmp_path / f"{number}.tiff", image, mpp, [1], **RAW))
     tifffile.imwrite(tmp_path / "channels.ome.tif", np.ones((5, 64, 64), np.uint16))
     with pytest.raises(RefusedError, match="fluorescence"):
         tissue_of(tmp_path / "channels.ome.tif")

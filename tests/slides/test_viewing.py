@@ -34,7 +34,7 @@ def array(tmp_path_factory):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """The (level, row, column) of each stored tile, whenever one is decoded."""
+    """Return a list that gains the (level, row, column) of each tile that is decoded."""
     places, decode = [], Slide.decode
     monkeypatch.setattr(Slide, "decode", lambda s, *at: places.append(at[:3]) or decode(s, *at))
     return places

@@ -25,7 +25,10 @@ _MAX_WINDOW_PIXELS = 8192**2
 
 
 def level_arrays(view: SlideView, channel: int = 0) -> list["SlideArray"]:
-    """Lazy arrays, finest first: (height, width, 3) for colour, (height, width) for a channel."""
+    """Return a lazy array for each level, finest first.
+
+    Its shape is (height, width, 3) for colour, and (height, width) for a channel.
+    """
     store = SlideStore(view, channel)
     token = uuid.uuid4().hex  # dask would otherwise name an array by pickling its store
     arrays = []
@@ -39,22 +42,24 @@ def level_arrays(view: SlideView, channel: int = 0) -> list["SlideArray"]:
 
 
 class SlideArray(dask.array.Array):
-    """A plain window of it is one task that reads the tile cache. All else is chunked as usual.
+    """A dask array whose plain rectangular slices are each one task that reads the tile cache.
 
-    A task for each chunk costs far more than copying the chunk, which is all that a pan needs.
+    All else is chunked as usual. A task for each chunk costs far more than copying the chunk, which
+    is all that a pan needs.
     """
 
     _windows: dict[str, Window]
 
     @classmethod
     def of(cls, array: dask.array.Array, window: Window) -> "SlideArray":
+        """Return a dask array as a `SlideArray` that shows this window of a slide."""
         made = cls(array.dask, array.name, array.chunks, meta=array._meta)
         made._windows = {array.name: window}
         return made
 
     @property
     def window(self) -> Window | None:
-        """None once the array has been changed in place, which renames it."""
+        """Return what the array shows, or None once a change in place has renamed it."""
         return self._windows.get(self.name)
 
     def __getitem__(self, index: Any) -> Any:
@@ -76,10 +81,11 @@ class SlideArray(dask.array.Array):
         view, level, box, channel = self.window
         # napari switches fusion off while it fetches what it draws. Nobody else gets a draft.
         is_drawing = dask.config.get("optimization.fuse.active", None) is False
-        return np.asarray((view.show if is_drawing else view.read)(level, box, channel), dtype)
+        read = view.show if is_drawing else view.read
+        return np.asarray(read(level, box, channel), dtype)
 
     def _box(self, index: tuple[Any, ...]) -> Box | None:
-        """None unless the index picks a rectangle of whole pixels that a screen could show."""
+        """Return the rectangle that an index picks, or None if it is not one for a screen."""
         index = (*index, *[slice(None)] * (self.ndim - len(index)))
         if self.window is None or len(index) > self.ndim:
             return None
@@ -98,7 +104,7 @@ class SlideArray(dask.array.Array):
 
 
 class SlideStore(Store):
-    """Serves `LEVEL/ROW.COLUMN` as an uncompressed chunk, decoded when it is asked for."""
+    """A zarr store that decodes the chunk `LEVEL/ROW.COLUMN` when it is asked for."""
 
     supports_writes = False
     supports_deletes = False
@@ -107,7 +113,7 @@ class SlideStore(Store):
     def __init__(self, view: SlideView, channel: int) -> None:
         super().__init__(read_only=True)
         self._view, self._channel = view, channel
-        self._samples = [3] * view.slide.source.is_rgb
+        self._samples = [3] if view.slide.source.is_rgb else []
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
@@ -122,6 +128,7 @@ class SlideStore(Store):
         return prototype.buffer.from_bytes(chunk)
 
     def metadata(self, level: int) -> dict[str, Any]:
+        """Return the zarr description of one level's array."""
         grid = self._view.levels[level]
         return {
             "zarr_format": 2,
@@ -135,7 +142,10 @@ class SlideStore(Store):
         }
 
     def _chunk_shape(self, level: int) -> tuple[int, int]:
-        """napari widens each view to whole chunks, so they are small, and follow the tiles."""
+        """Return a level's chunk height and width, which follow its tiles where they can.
+
+        Chunks are small, since napari widens each view to whole chunks.
+        """
         grid = self._view.levels[level]
         height, width = (n if 128 <= n < 512 else 256 for n in (grid.tile_height, grid.tile_width))
         return height, width

@@ -17,7 +17,10 @@ _TABLE_AFTER_PIXELS = 4_000_000
 
 
 class ToScreen:
-    """Little CMS at first. Once the slide is being explored, a table of its every answer."""
+    """A conversion of tiles from a scanner's colours to sRGB.
+
+    It calls Little CMS at first. Once the slide is being explored, it uses a table of every colour.
+    """
 
     def __init__(self, profile: bytes) -> None:
         scanner = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -28,18 +31,22 @@ class ToScreen:
         self._converted = 0
 
     def __call__(self, tile: Rgb) -> Rgb:
-        if (table := TILES.get(self._key)) is not None:
+        table = TILES.get(self._key)
+        if table is not None:
             packed = cv2.cvtColor(tile, cv2.COLOR_RGB2RGBA).view("<u4") & 0xFFFFFF
             return cv2.cvtColor(table.take(packed, mode="wrap").view(np.uint8), cv2.COLOR_RGBA2RGB)
-        before, self._converted = self._converted, self._converted + tile.size // 3
+        before = self._converted
+        self._converted += tile.size // 3
         if before < _TABLE_AFTER_PIXELS <= self._converted and TILES.budget >= 4 * _TABLE_BYTES:
             threading.Thread(target=self.prepare_table, daemon=True).start()
         return self.convert(tile)
 
     def convert(self, tile: Rgb) -> Rgb:
+        """Return a tile converted by Little CMS."""
         return np.asarray(self._transform.apply(Image.fromarray(tile)))
 
     def prepare_table(self) -> None:
+        """Make the table of every colour, and keep it in the tile cache."""
         TILES.fetch(self._key, self._table, costly=True)
         self._converted = 0  # so that it is made again if the cache drops it
 
@@ -54,7 +61,10 @@ class ToScreen:
 
 
 def to_screen(profile: bytes | None) -> ToScreen | None:
-    """None if there is nothing to do. Raises `ValueError` if the profile is unusable."""
+    """Return the conversion for a profile, or None if it would change nothing.
+
+    Raises `ValueError` if the profile is unusable.
+    """
     if not profile:
         return None
     probe = (np.indices((6, 6, 6), np.uint8) * 51).T.reshape(36, 6, 3).copy()

@@ -19,7 +19,7 @@ from napari_tsor.slides.slide import Slide
 from napari_tsor.slides.source import Box, Level, Pixels, Source
 
 Place = tuple[int, int, int, int]
-"""Level, row, column and channel."""
+"""A tile's level, row, column and channel."""
 
 _SMALLEST_SIDE = 512
 _ICON_SIDE = 32
@@ -29,23 +29,27 @@ _COSTLY_FACTOR = 8
 
 @dataclass(frozen=True)
 class ViewLevel(Level):
+    """A level as it is shown, which the file may not store."""
+
     stored: int
     """The file's level that it comes from."""
     factor: int
-    """How much smaller than that it is. 0 for the icon, which is made of scattered samples."""
+    """Its reduction from the stored level, or 0 for the icon, which is made of samples."""
     is_decoded: bool
-    """Straight from the file's tiles. Otherwise it is the level before it, halved."""
+    """Whether it comes straight from the file's tiles, and not from halving the level before."""
 
 
 class Pyramid:
+    """The levels that a viewer shows of a slide, with their tiles made on demand and cached."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.slide = slide = Slide(path)
-        """Its facts stay valid after `release`; its pixels are read through this class."""
+        """The slide, for its facts, which outlast `release`. Read its pixels through this class."""
         self.levels = _view_levels(slide.source)
         self.problem: str | None = None
         """The first thing that went wrong."""
         self.on_problem: Callable[[str], None] | None = None
-        """Called from any thread."""
+        """What to call with the first problem. It may be called from any thread."""
         self._open: Slide | None = slide
         self._opening = threading.Lock()
         self._samples = (3,) if slide.source.is_rgb else ()
@@ -62,23 +66,29 @@ class Pyramid:
         return Pyramid, (self.slide.path,)
 
     def read(self, level: int, box: Box, channel: int = 0) -> Pixels:
-        """A region that lies within the level."""
+        """Return a region that lies within the level."""
         x, y, width, height = box
-        tile_at = lambda row, column: self.tile((level, row, column, channel))  # noqa: E731
+
+        def tile_at(row: int, column: int) -> Pixels:
+            return self.tile((level, row, column, channel))
+
         return paste_tiles(self._empty(width, height), x, y, self.levels[level], tile_at)
 
     def tile(self, place: Place) -> Pixels:
+        """Return a tile, making it if it is not cached."""
         costly = not 0 < self.levels[place[0]].factor < _COSTLY_FACTOR
         return TILES.fetch(self._key(place), lambda: self._make(*place), costly=costly)
 
     def ready_tile(self, place: Place) -> Pixels | None:
+        """Return a tile if it is cached, and otherwise None."""
         return TILES.get(self._key(place))
 
     def missing(self, level: int, box: Box, channel: int) -> Iterator[Place]:
-        """The tiles to make for a region, each after those that it is made of."""
+        """Yield the tiles to make for a region, each after those that it is made of."""
         grid = self.levels[level]
         for row, column in tiles_touched(grid, *box):
-            if self._key(place := (level, row, column, channel)) not in TILES:
+            place = (level, row, column, channel)
+            if self._key(place) not in TILES:
                 if not grid.is_decoded:
                     finer = _scaled(tile_box(grid, row, column), 2)
                     yield from self.missing(level - 1, finer, channel)
@@ -94,6 +104,7 @@ class Pyramid:
             TILES.drop(self._owner)
 
     def opened(self) -> Slide:
+        """Return the open slide, opening the file again if it was released."""
         with self._opening:
             if self._open is None:
                 slide = Slide(self.slide.path)
@@ -143,14 +154,18 @@ class Pyramid:
             return self._stripes(-(-width // reduction), -(-height // reduction))
 
     def _stripes(self, width: int, height: int) -> Pixels:
-        """Like no tissue and no glass."""
+        """Return a striped tile, which looks like neither tissue nor glass."""
         tile = self._empty(width, height)
         bright = np.add.outer(np.arange(height, dtype="u1"), np.arange(width, dtype="u1")) & 16 > 0
         tile[~bright] = 0
-        tile[bright] = (242, 193, 78) if self._samples else 255 if tile.itemsize == 1 else 65_535
+        if self._samples:
+            tile[bright] = (242, 193, 78)
+        else:
+            tile[bright] = 255 if tile.itemsize == 1 else 65_535
         return tile
 
     def _icon(self, grid: ViewLevel, channel: int) -> Pixels:
+        """Return a tiny picture of the whole slide, made from a spread of its tiles."""
         stored = self.slide.levels[grid.stored]
         rows = -(-stored.height // stored.tile_height)
         columns = -(-stored.width // stored.tile_width)
@@ -176,6 +191,7 @@ class Pyramid:
 
 
 def _view_levels(source: Source) -> list[ViewLevel]:
+    """Return the file's levels, and one for each halving that it lacks."""
     levels: list[ViewLevel] = []
     for number, stored in enumerate(source.levels):
         # Small tiles and thin strips are kept in groups, or handling them would outweigh decoding.
@@ -186,10 +202,8 @@ def _view_levels(source: Source) -> list[ViewLevel]:
         factor = 1
         while True:
             size = (max(1, stored.width // factor), max(1, stored.height // factor))
-            downsample, is_decoded = (
-                stored.downsample * factor,
-                factor <= source.max_reduction(number),
-            )
+            downsample = stored.downsample * factor
+            is_decoded = factor <= source.max_reduction(number)
             levels.append(
                 ViewLevel(*size, downsample, tile_width, tile_height, number, factor, is_decoded)
             )
@@ -209,7 +223,7 @@ def _view_levels(source: Source) -> list[ViewLevel]:
 
 
 def _identity(slide: Slide) -> str:
-    """The same for each opening of an unchanged file, so that they share tiles."""
+    """Return a key that is the same for each opening of an unchanged file, to share tiles."""
     status = slide.path.stat()
     return f"{slide.path.absolute()}|{status.st_size}|{status.st_mtime_ns}"
 
@@ -223,4 +237,5 @@ def _resized(picture: Pixels, size: tuple[int, int]) -> Pixels:
 
 
 def _spread(count: int, among: int) -> list[int]:
+    """Return `count` indices that are spread evenly over `range(among)`."""
     return [int((index + 0.5) * among / count) for index in range(count)]

@@ -32,7 +32,7 @@ _FIRST_VIEW_SIDE = 2048
 
 
 class _TileQueue:
-    """Tiles that any number of threads make, in order, until there are none or it is stopped."""
+    """A queue of tiles that any number of threads make, in order, until it is stopped."""
 
     def __init__(self, pyramid: Pyramid, places: Iterable[Place]) -> None:
         self.stopped = threading.Event()
@@ -41,6 +41,7 @@ class _TileQueue:
         self._change = threading.Condition()
 
     def step(self) -> bool:
+        """Make the next tile, and return whether there was one."""
         with self._change:
             place = None if self.stopped.is_set() else next(self._places, None)
             if place is None:
@@ -55,7 +56,7 @@ class _TileQueue:
         return True
 
     def run(self, until: float = math.inf) -> bool:
-        """Whether the end was reached in time."""
+        """Make tiles until the given time, and return whether the end was reached."""
         while time.monotonic() < until:
             if not self.step():
                 return True
@@ -68,11 +69,13 @@ class _TileQueue:
 
 
 class SlideView:
+    """A slide that is open in a viewer."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.pyramid = Pyramid(path)
         self.slide, self.levels = self.pyramid.slide, self.pyramid.levels
         self.on_sharper: Callable[[], None] | None = None
-        """Called from any thread when a draft can be improved. Without it, none is given."""
+        """What to call, from any thread, when a draft can be improved. Drafts need it."""
         self._ahead: dict[Hashable, _TileQueue] = {}
         self._last_view: dict[Hashable, tuple[int, Box]] = {}
         self._foreseen: dict[Hashable, tuple[tuple[int, Box], Pixels]] = {}
@@ -83,12 +86,15 @@ class SlideView:
         return SlideView, (self.slide.path,)
 
     def read(self, level: int, box: Box, channel: int = 0) -> Pixels:
-        """The exact pixels, however long they take."""
+        """Return the exact pixels of a region, however long they take."""
         self._prepare(level, box, channel, math.inf)
         return self.pyramid.read(level, box, channel)
 
     def show(self, level: int, box: Box, channel: int = 0, *, viewer: str = "canvas") -> Pixels:
-        """The pixels for a screen. What that `viewer` may ask for next is then prepared."""
+        """Return a region for a screen, as a draft if the exact pixels are slow to make.
+
+        What that `viewer` may ask for next is then prepared.
+        """
         lane = (viewer, channel)
         if earlier := self._ahead.get(lane):
             earlier.stopped.set()
@@ -110,13 +116,17 @@ class SlideView:
         return picture
 
     def overview_level(self) -> int:
-        """The smallest that is more than an icon."""
-        return len(self.levels) - 1 - (not self.levels[-1].factor)
+        """Return the smallest level that is more than an icon."""
+        last = len(self.levels) - 1
+        is_icon = self.levels[last].factor == 0
+        return last - 1 if is_icon else last
 
     def whole(self, level: int) -> Box:
+        """Return the box that covers a whole level."""
         return 0, 0, self.levels[level].width, self.levels[level].height
 
     def contrast(self, channel: int) -> tuple[float, float]:
+        """Return a channel's display limits, from the overview and its brightest tile."""
         last, full = len(self.levels) - 1, self.levels[0]
         overview = np.nan_to_num(self.read(last, self.whole(last), channel), posinf=0, neginf=0)
         row, column = np.unravel_index(cv2.blur(overview, (5, 5)).argmax(), overview.shape)
@@ -128,6 +138,7 @@ class SlideView:
         return contrast_limits(overview, detail)
 
     def release(self, *, keep_tiles: bool = False) -> None:
+        """Stop reading ahead, and close the file."""
         while self._ahead:
             self._ahead.popitem()[1].stop_and_wait()
         self._drafting.clear()
@@ -135,8 +146,10 @@ class SlideView:
         self.pyramid.release(keep_tiles=keep_tiles)
 
     def _prepare(self, level: int, box: Box, channel: int, patience: float) -> bool:
+        """Make a region's tiles on every core, and return whether `patience` seconds sufficed."""
         missing = self.pyramid.missing(level, box, channel)
-        if (first := next(missing, None)) is None:
+        first = next(missing, None)
+        if first is None:
             return True
         work = _TileQueue(self.pyramid, itertools.chain([first], missing))
         until = time.monotonic() + patience
@@ -148,7 +161,7 @@ class SlideView:
         return in_time
 
     def _draft(self, level: int, box: Box, channel: int) -> Pixels:
-        """What is ready, over an enlargement of the finest coarser level that is."""
+        """Return the tiles that are ready, over an enlargement of a coarser level that is."""
         x, y, width, height = box
         grid, last = self.levels[level], len(self.levels) - 1
         for coarser in range(min(level + 1, last), last + 1):
@@ -168,10 +181,14 @@ class SlideView:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        ready = lambda row, column: self.pyramid.ready_tile((level, row, column, channel))  # noqa: E731
+
+        def ready(row: int, column: int) -> Pixels | None:
+            return self.pyramid.ready_tile((level, row, column, channel))
+
         return paste_tiles(picture, x, y, grid, ready)
 
     def _at_level(self, box: Box, level: int, other: int) -> Box:
+        """Return the box of another level that covers a box of this one."""
         grid, target = self.levels[level], self.levels[other]
         x, y, width, height = box
         left, top = x * target.width // grid.width, y * target.height // grid.height
@@ -180,6 +197,7 @@ class SlideView:
         return left, top, right - left, bottom - top
 
     def _read_ahead(self, lane: Hashable, level: int, box: Box, channel: int) -> None:
+        """Start making the tiles that the next pan or zoom would need."""
         x, y, width, height = box
         earlier_level, (left, top, _, _) = self._last_view.get(lane, (level, box))
         self._last_view[lane] = level, box
@@ -212,6 +230,8 @@ class SlideView:
         self._start(lane, work, sharpens=False)
 
     def _start(self, lane: Hashable, work: _TileQueue, *, sharpens: bool) -> None:
+        """Work through a queue in the background. With `sharpens`, ask for redraws meanwhile."""
+
         def turn() -> None:
             # Short turns share the threads among channels, and let the program end.
             finished = work.run(time.monotonic() + 0.05)

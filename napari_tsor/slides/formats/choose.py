@@ -1,4 +1,4 @@
-"""Which source reads a file, or in plain words why none can."""
+"""Choosing the source that reads a file, or saying in plain words why none can."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -31,7 +31,7 @@ _MAX_PIXELS_PER_BYTE = 20_000
 
 
 def slide_at(path: Path) -> Path:
-    """The path itself, or for a folder of one DICOM series, the file that stands for it."""
+    """Return the path itself, or for a folder of one DICOM series, the file that stands for it."""
     if not path.is_dir() or is_slide_folder(path):
         return path
     series = dicom_slides(path)
@@ -42,6 +42,7 @@ def slide_at(path: Path) -> Path:
 
 
 def open_source(path: Path) -> Source:
+    """Open a slide upright and with 8-bit colour, or raise a `SlideError` that names the cause."""
     try:
         source = _open(path)
         try:

@@ -13,6 +13,8 @@ _BRIGHT = 110 / 255
 
 
 class EightBit(Derived):
+    """A colour source of more than 8 bits, scaled so that `white` becomes 255."""
+
     def __init__(self, stored: Source, white: float) -> None:
         super().__init__(stored)
         self.dtype, self._white = np.dtype(np.uint8), white
@@ -29,11 +31,14 @@ def with_8_bit_colour(source: Source) -> Source:
     white = white_if_bright(samples, source.stated_white, _CAMERA_WHITES)
     if white is None:  # a dark picture does not show where white is
         stated = source.stated_white
-        white = stated if stated and samples.max(initial=0) <= stated else 65_535
+        white = 65_535
+        if stated and samples.max(initial=0) <= stated:
+            white = stated
     return EightBit(source, white)
 
 
 def scaled_to_8_bits(tile: Pixels, white: float) -> Rgb:
+    """Return a tile scaled so that `white` becomes 255."""
     if tile.dtype == np.uint8:
         return tile
     if tile.dtype.kind == "f":

@@ -36,7 +36,7 @@ _EXPORT = "export it from ZEN as OME-TIFF"
 
 
 class CziSource(Source):
-    """All scenes make one picture, in their places on the glass."""
+    """A CZI file. All its scenes make one picture, in their places on the glass."""
 
     format = "zeiss"
 
@@ -161,6 +161,7 @@ class CziSource(Source):
 
 
 def _number(metadata: ElementTree.Element, path: str) -> float | None:
+    """Return the number at a path of the metadata, or None if it is absent or zero."""
     try:
         return float((metadata.findtext(path) or "").replace(",", ".")) or None
     except ValueError:
@@ -181,6 +182,7 @@ def _objective(metadata: ElementTree.Element) -> float | None:
 
 
 def _channel(metadata: ElementTree.Element, number: int) -> Channel:
+    """Return a channel's name and colour, from the display settings or the image's own facts."""
     stated = [
         element
         for path in ("DisplaySetting", "Information/Image/Dimensions")

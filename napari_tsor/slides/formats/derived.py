@@ -8,7 +8,7 @@ from napari_tsor.slides.source import Box, Pixels, Rgb, Source
 
 
 class Derived(Source):
-    """Starts with the facts of the source that it is made from."""
+    """A source made from another one, whose facts it starts with."""
 
     def __init__(self, stored: Source) -> None:
         for name in Source.__annotations__:

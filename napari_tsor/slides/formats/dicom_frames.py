@@ -22,7 +22,7 @@ _COMPRESSED_PIXELS = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff"
 
 
 class Instance:
-    """One file of a series."""
+    """One file of a DICOM series, and its header."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -38,6 +38,7 @@ class Instance:
         self.is_colour_jpeg = self.syntax == JPEGBaseline8Bit and header.get("SamplesPerPixel") == 3
 
     def pixel_size(self) -> PixelSize | None:
+        """Return the pixel size that the header states, if it does."""
         try:
             measures = self.header.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
             y, x = (round(1000 * float(mm), 9) for mm in measures.PixelSpacing)
@@ -46,7 +47,7 @@ class Instance:
         return PixelSize(x, y) if x > 0 and y > 0 else None
 
     def holds_ycbcr(self) -> bool:
-        """Whether its JPEG frames are YCbCr: by their own markers, or else by the label."""
+        """Return whether its JPEG frames are YCbCr: by their own markers, or else by the label."""
         marked = holds_ycbcr(self.first_frame())
         return self.label.startswith("YBR") if marked is None else marked
 

@@ -26,6 +26,7 @@ _SIDE_PICTURES = {"LABEL": "label", "OVERVIEW": "macro"}
 
 
 def open_dicom(path: Path) -> Source:
+    """Open the DICOM series that a file belongs to."""
     instances = [Instance(file) for file in series_files(path)]
     levels = _levels(instances)
     is_jpeg = bool(levels) and all(files[0].is_colour_jpeg for files in levels)
@@ -57,6 +58,8 @@ def _check_8_bit_colour(instance: Instance) -> None:
 
 
 class _ThroughOpenSlide(OpenSlideSource):
+    """A series that OpenSlide reads, with its padding and any leftover YCbCr corrected."""
+
     def __init__(self, path: Path, levels: list[list[Instance]]) -> None:
         super().__init__(path)
         by_size = {files[0].size: files[0] for files in levels}
@@ -70,7 +73,7 @@ class _ThroughOpenSlide(OpenSlideSource):
         self.levels = without_padding(self, _stated_downsamples(firsts))
 
     def _tile_side(self, level: int, side: str) -> int:
-        """The file's own unless it is extreme, since padding is told by it."""
+        """Return the file's own tile side unless it is extreme, since padding is told by it."""
         stored = int(self._handle.properties.get(f"openslide.level[{level}].tile-{side}", 0))
         return stored if 64 <= stored <= 2048 else super()._tile_side(level, side)
 
@@ -80,6 +83,8 @@ class _ThroughOpenSlide(OpenSlideSource):
 
 
 class _FromJpegFrames(Source):
+    """A series whose JPEG frames are decoded here, since OpenSlide would misread or refuse it."""
+
     format = "dicom"
 
     def __init__(self, levels: list[list[Instance]], instances: list[Instance]) -> None:
@@ -128,7 +133,7 @@ def _levels(instances: list[Instance]) -> list[list[Instance]]:
 
 
 def _are_one_pyramid(levels: list[list[Instance]]) -> bool:
-    """Whether each level is one picture, and clearly coarser than the one before."""
+    """Return whether each level is one picture, and clearly coarser than the one before."""
     for files in levels:
         pictures = {one.header.get("ConcatenationUID", one.header.SOPInstanceUID) for one in files}
         if len(pictures) > 1:
@@ -138,12 +143,13 @@ def _are_one_pyramid(levels: list[list[Instance]]) -> bool:
 
 
 def _stated_downsamples(levels: Sequence[Instance | None]) -> list[float | None]:
+    """Return each level's downsample by its pixel spacing, or None where that is missing."""
     sizes = [level.pixel_size() if level else None for level in levels]
     return [size.x / sizes[0].x if size and sizes[0] else None for size in sizes]
 
 
 def _may_stay_ycbcr(instance: Instance) -> bool:
-    """Whether its frames are JPEG 2000 with no colour transform for the decoder to undo."""
+    """Return whether the frames are JPEG 2000 with no colour transform for a decoder to undo."""
     if instance.syntax not in JPEG2000TransferSyntaxes:
         return False
     frame = instance.first_frame()

@@ -22,7 +22,10 @@ _STAINED_SHARE = 0.05
 
 
 class EmptyTiles:
-    """Of one plane of a source. `is_empty` has an array for each level, by row and column."""
+    """The empty tiles of one plane of a source, and how to draw them.
+
+    `is_empty` has an array for each level, by row and column.
+    """
 
     def __init__(
         self,
@@ -40,6 +43,7 @@ class EmptyTiles:
                     )
 
     def includes(self, level: int, row: int, column: int) -> bool:
+        """Return whether a tile has to be drawn, and not read from the file."""
         return bool(self._to_draw[level][row, column])
 
     def draw(self, level: int, row: int, column: int, channel: int) -> Pixels:
@@ -53,7 +57,7 @@ class EmptyTiles:
         return source.blank(grid.tile_width, grid.tile_height)
 
     def _has_lost_tissue(self, row: int, column: int) -> bool:
-        """Whether the first reduced level is stained where this tile of level 0 lies."""
+        """Return whether the first reduced level is stained where this tile of level 0 lies."""
         source = self._source
         if not source.is_rgb or len(source.levels) < 2:
             return False

@@ -37,6 +37,8 @@ class _Image:
 
 
 class LeicaSource(Stitched):
+    """The scanned regions of an SCN file as one picture, in their places on the glass."""
+
     def __init__(self, path: Path) -> None:
         with tifffile.TiffFile(path) as file:
             root = ElementTree.fromstring(file.pages.first.description)
@@ -53,13 +55,10 @@ class LeicaSource(Stitched):
         ]
         with ExitStack() as on_failure:
             parts = [on_failure.enter_context(closing(image.open(path))) for image in alike]
-            pieces = [
-                StitchedPiece(
-                    part, 0, 0, full.width, full.height, at.x / main.pixel, at.y / main.pixel
-                )
-                for at, part in zip(alike, parts, strict=True)
-                for full in part.levels[:1]
-            ]
+            pieces = []
+            for image, part in zip(alike, parts, strict=True):
+                full, x, y = part.levels[0], image.x / main.pixel, image.y / main.pixel
+                pieces.append(StitchedPiece(part, 0, 0, full.width, full.height, x, y))
             super().__init__(pieces, _shared_downsamples(parts))
             on_failure.pop_all()
         self.format, self.objective = "leica", main.objective
@@ -98,6 +97,7 @@ def _images(root: ElementTree.Element) -> tuple[list[_Image], int]:
 
 
 def _is_overview(image: _Image, finest: float, glass_area: int) -> bool:
+    """Return whether an image is the low-power picture of the glass, and no scanned region."""
     is_low_power = image.objective is not None and image.objective < _OVERVIEW_POWER
     return image.pixel > 2 * finest and (is_low_power or image.area > _OVERVIEW_SHARE * glass_area)
 

@@ -26,6 +26,8 @@ _SHARED_CACHE = openslide.OpenSlideCache(32 << 20)
 
 
 class OpenSlideSource(Source):
+    """A slide that OpenSlide reads, cut to its scanned area."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._handle = self._open()
@@ -73,7 +75,7 @@ class OpenSlideSource(Source):
         return handle
 
     def _tile_side(self, level: int, side: str) -> int:
-        """The file's own where it suits, so that no tile is decoded twice."""
+        """Return the file's own tile side where it suits, so that no tile is decoded twice."""
         stored = int(self._handle.properties.get(f"openslide.level[{level}].tile-{side}", 0))
         return stored if 200 <= stored <= 1024 and not self._left and not self._top else _TILE
 

@@ -28,6 +28,8 @@ _DEEP_COLOUR = ("RGB;16B", "RGBA;16B")
 
 
 class PictureSource(Source):
+    """A PNG or JPEG file, as one level of one tile."""
+
     is_tiled = False
 
     def __init__(self, path: Path, magic: bytes) -> None:
@@ -39,7 +41,8 @@ class PictureSource(Source):
             width, height = picture.size
             self.levels = (Level(width, height, 1.0, width, height),)
             self.colour_profile = picture.info.get("icc_profile")
-            if all(dpi := picture.info.get("dpi", [0])):
+            dpi = picture.info.get("dpi")
+            if dpi and all(dpi):
                 x, y = (MICRONS_PER_UNIT["inch"] / float(along) for along in dpi)
                 self.stated_pixel_size = PixelSize(x, y)
             if picture.mode in _GREY:

@@ -23,6 +23,8 @@ _GLASS_SHARE = 0.02
 
 
 class JoinedColour(Derived):
+    """Three channels joined into 8-bit colour. `order` numbers the red, green and blue one."""
+
     def __init__(self, parts: Source, order: list[int], white: float) -> None:
         super().__init__(parts)
         self.stains, self.dtype, self.is_stack = (), np.dtype(np.uint8), parts.planes > 1
@@ -35,7 +37,11 @@ class JoinedColour(Derived):
 
 
 def join_if_brightfield(source: Source) -> Source:
-    """No format has a flag for it: the channels name no stain, and the picture is bright."""
+    """Return the source as colour if its three channels are a brightfield scan.
+
+    No format has a flag for it. The signs are that the channels name no stain, and that the
+    background is at the bright end.
+    """
     if len(source.stains) != 3:
         return source
     primaries = list(map(_primary, source.stains))
@@ -75,5 +81,8 @@ def _is_filled_with_tissue(samples: Pixels, white: float) -> bool:
 
 
 def _primary(channel: Channel) -> int | None:
-    named = _COLOUR_WORDS.get((channel.name or "").casefold())
-    return _PRIMARIES.get(channel.colour) if named is None and channel.colour else named
+    """Return 0, 1 or 2 for a channel that is named or tinted red, green or blue, or else None."""
+    name = (channel.name or "").casefold()
+    if name in _COLOUR_WORDS:
+        return _COLOUR_WORDS[name]
+    return _PRIMARIES.get(channel.colour) if channel.colour else None

@@ -28,7 +28,7 @@ class StitchedPiece:
 
 
 class Stitched(Derived):
-    """Later pieces lie over earlier ones. The slide is the smallest box around them all."""
+    """A slide made of pieces, in the smallest box around them. Later ones lie over earlier ones."""
 
     def __init__(self, pieces: Sequence[StitchedPiece], downsamples: Sequence[float]) -> None:
         super().__init__(pieces[0].source)

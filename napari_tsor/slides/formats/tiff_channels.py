@@ -72,6 +72,7 @@ def ramp_colour(palette: Pixels | None) -> tuple[int, int, int] | None:
 
 
 def _is_number(name: str) -> bool:
+    """Return whether a name only numbers a plane, as "slice 3" does."""
     return bool(_PLANE_NUMBER.fullmatch(name))
 
 
@@ -84,12 +85,15 @@ def _page(series: Any, index: int) -> Any:
 
 
 def _page_tint(series: Any, index: int) -> tuple[int, int, int] | None:
-    if series.keyframe.colormap is None or (page := _page(series, index)) is None:
+    """Return the colour that a page's palette rises to, if it has such a palette."""
+    if series.keyframe.colormap is None:
         return None
-    return ramp_colour(page.colormap)
+    page = _page(series, index)
+    return None if page is None else ramp_colour(page.colormap)
 
 
 def _described_name(description: str) -> str:
+    """Return the channel name in a page's description, which is plain text or JSON, or else ""."""
     if _PLAIN_NAME.fullmatch(description):
         return description.strip()
     try:
@@ -122,7 +126,10 @@ def _qpi_channel(description: str) -> Channel:
 
 
 def _imagej_channels(metadata: dict[str, Any], page_count: int, pages: list[int]) -> list[Channel]:
-    """ImageJ has a label for each page and a table for each channel. One alone is in no list."""
+    """Return the channels by ImageJ's label for each page and colour table for each channel.
+
+    A single label or table is stored bare, and not in a list.
+    """
     labels, tables = (
         value if isinstance(value, list) else [value]
         for value in (metadata.get("Labels", []), metadata.get("LUTs", []))

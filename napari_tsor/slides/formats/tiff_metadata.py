@@ -12,7 +12,7 @@ _TIFF_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 
 
 class TiffMetadata:
-    """Of one series of a `tifffile.TiffFile`."""
+    """The metadata of one series of a `tifffile.TiffFile`."""
 
     def __init__(self, file: Any, series: Any) -> None:
         self._file, self._page = file, series.keyframe
@@ -27,11 +27,13 @@ class TiffMetadata:
             )
 
     def format(self) -> str:
+        """Return the name of the TIFF dialect."""
         file = self._file
         dialects = {"ome-tiff": file.is_ome, "aperio": file.is_svs, "qptiff": file.is_qpi}
         return next((name for name, matches in dialects.items() if matches), "tiff")
 
     def pixel_size(self) -> PixelSize | None:
+        """Return the pixel size from Aperio's fields, OME's metadata or the resolution tags."""
         pixels = self.ome_pixels
         if mpp := self._aperio("MPP"):
             return PixelSize(mpp, mpp)
@@ -45,6 +47,7 @@ class TiffMetadata:
         return self._tagged_pixel_size(self._page)
 
     def objective(self) -> float | None:
+        """Return the objective's magnification, if the file states it."""
         if self._ome is not None:
             lens = self._ome.find(".//{*}Objective[@NominalMagnification]")
             return None if lens is None else float(lens.attrib["NominalMagnification"])

@@ -45,8 +45,10 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffSource(Source):
+    """One series of a TIFF file, and its reduced levels."""
+
     def __init__(self, path: Path, choose: Callable[[Any], Any] | None = None) -> None:
-        """`choose` picks the series of a `tifffile.TiffFile` to read, where the caller knows."""
+        """Open the file. `choose` picks the series of the `tifffile.TiffFile`, if given."""
         with first_use("tifffile"):
             self._file = tifffile.TiffFile(path)
             try:
@@ -121,6 +123,7 @@ class TiffSource(Source):
                 return
 
     def _detect_ycbcr(self) -> None:
+        """Note whether JPEG 2000 tiles decode to YCbCr, which no tag says."""
         if looks_like_ycbcr(sample_colours(self)):
             self._is_left_as_ycbcr = True
         elif len(self.levels) > 1 and looks_like_ycbcr(sample_colours(self, 0)):
@@ -129,7 +132,7 @@ class TiffSource(Source):
             self.levels, self._pages = self.levels[:1], self._pages[:1]
 
     def _choose_planes(self, series: Any, is_colour: bool) -> list[int]:
-        """The pages of the series that make one picture."""
+        """Return the pages of the series that make one picture."""
         across = len(series.axes) - len(series.keyframe.axes)
         axes, shape = series.axes[:across], series.shape[:across]
         pages = np.arange(len(series.pages))
@@ -138,12 +141,16 @@ class TiffSource(Source):
         # Some exporters call their channels time points, and name each in its page.
         named = not is_colour and axes in ("I", "Q", "T") and bool(page_names(series, pages))
         unnamed = axes in ("I", "Q") and not named
-        channel_axis = None if is_colour else axes if named or unnamed else "C"
-        choice = tuple(
-            slice(None) if axis == channel_axis else length // 2 * (axis == "Z")
-            for axis, length in zip(axes, shape, strict=True)
-        )
-        chosen = np.ravel(pages.reshape(shape)[choice]).tolist()
+        channel_axis = axes if named or unnamed else "C"
+        choice: list[slice | int] = []
+        for axis, length in zip(axes, shape, strict=True):
+            if axis == channel_axis and not is_colour:
+                choice.append(slice(None))
+            elif axis == "Z":
+                choice.append(length // 2)
+            else:
+                choice.append(0)
+        chosen = np.ravel(pages.reshape(shape)[tuple(choice)]).tolist()
         self.planes = pages.size // len(chosen)
         self.is_stack = unnamed or self.planes > 1
         return chosen
@@ -158,6 +165,7 @@ class TiffSource(Source):
         return self.blank(grid.tile_width, grid.tile_height) if tile is None else tile
 
     def _page_and_sample(self, channel: int) -> tuple[int, int]:
+        """Return which of the chosen pages holds a channel, and which of its samples."""
         return divmod(channel, self.channels // len(self._pages[0]))
 
     def _read_stored(self, level: int, row: int, column: int, channel: int) -> Pixels | None:
@@ -205,7 +213,7 @@ class TiffSource(Source):
 
 
 def _has_a_series_for_each_channel(file: Any) -> bool:
-    """Whether grey planes were written one by one, which tifffile takes for separate images."""
+    """Return whether grey planes were written one by one, which tifffile takes for images."""
     if not file.is_shaped or len(file.series) < 2:
         return False
     shapes = {series.shape for series in file.series}
@@ -213,7 +221,7 @@ def _has_a_series_for_each_channel(file: Any) -> bool:
 
 
 def _is_colour(file: Any, series: Any) -> bool:
-    """Whether the pixels are colours. Otherwise they are the values of channels."""
+    """Return whether the pixels are colours, and not the values of channels."""
     page = series.keyframe
     if page.photometric == PALETTE:
         # ImageJ and others store the tint of a file's first channel as its palette.
@@ -230,6 +238,7 @@ def _is_colour(file: Any, series: Any) -> bool:
 
 
 def _pyramid(file: Any, series: Any) -> list[Any]:
+    """Return the series' levels, finest first."""
     levels, first = list(series.levels), series.keyframe
     if first.is_tiled and not file.is_ome and not file.is_scn:
         # tifffile takes levels that it cannot link for separate images, and the second page of an

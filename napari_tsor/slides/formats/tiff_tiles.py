@@ -15,13 +15,17 @@ _PLAIN_STRIP_ROWS = 64
 
 
 def tile_size(page: Any) -> tuple[int, int]:
+    """Return the width and height of the tiles or strips in which a page is read."""
     if page.is_tiled:
         return page.tilewidth, page.tilelength
     return page.imagewidth, _PLAIN_STRIP_ROWS if page.is_final else page.rowsperstrip
 
 
 class PageTiles:
-    """Safe from several threads. Only reading the bytes is done under a lock."""
+    """The tiles or strips of one TIFF page.
+
+    It is safe from several threads. Only reading the bytes is done under a lock.
+    """
 
     def __init__(self, page: Any) -> None:
         if page is None:
@@ -52,7 +56,7 @@ class PageTiles:
         # tifffile reads the file, unlocked, when it makes a decoder; so not from a reading thread.
         self._decode = layout.decode
         self.is_empty = np.zeros((self._per_plane // self._columns, self._columns), bool)
-        """By row and column, the tiles that the file has no bytes for."""
+        """Whether the file has no bytes for a tile, by row and column."""
         if not self._is_plain:
             places = np.array([self._offsets, self._lengths])[:, : self._per_plane]
             self.is_empty[:] = places.min(axis=0).reshape(self.is_empty.shape) == 0
@@ -65,11 +69,12 @@ class PageTiles:
             self._jpeg_head = jpeg_head(is_ycbcr, page.jpegtables or b"")
 
     def max_reduction(self) -> int:
+        """Return the largest factor by which a JPEG tile can be decoded smaller."""
         factors = (8, 4, 2) if self._jpeg_head and self.layout.is_tiled else ()
         return next((n for n in factors if not self._size[0] % n and not self._size[1] % n), 1)
 
     def read(self, row: int, column: int, plane: int = 0, reduction: int = 1) -> Pixels | None:
-        """(height, width, samples), or None where nothing was scanned."""
+        """Return a tile as (height, width, samples), or None where nothing was scanned."""
         if self._is_plain:
             return self._plain_rows(row, plane)
         index = plane * self._per_plane + row * self._columns + column
@@ -85,7 +90,7 @@ class PageTiles:
         return decode_jpeg(self._jpeg_head, data, width // reduction, height // reduction)
 
     def _plain_rows(self, strip: int, plane: int) -> Pixels:
-        """Uncompressed pixels can be read from any row on, however the file divides them."""
+        """Return a strip of uncompressed rows, however the file itself divides them."""
         _, _, height, width, samples = self.layout.shaped
         dtype = self.layout.dtype.newbyteorder(self.layout.parent.byteorder)
         row_bytes, top = width * samples * dtype.itemsize, strip * _PLAIN_STRIP_ROWS

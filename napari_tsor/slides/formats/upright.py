@@ -6,6 +6,8 @@ from napari_tsor.slides.source import Level, Pixels, PixelSize, Source
 
 
 class Upright(Derived):
+    """A source turned and mirrored so that it stands upright."""
+
     def __init__(self, stored: Source) -> None:
         super().__init__(stored)
         self.orientation = 1
@@ -38,4 +40,5 @@ class Upright(Derived):
 
 
 def upright(source: Source) -> Source:
+    """Return the source, turned and mirrored if its orientation asks for it."""
     return Upright(source) if source.orientation in range(2, 9) else source

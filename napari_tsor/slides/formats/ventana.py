@@ -18,6 +18,7 @@ from napari_tsor.slides.source import PixelSize, Source
 
 
 def open_ventana(path: Path) -> Source:
+    """Open a BIF file, with its tiles placed by the file's own joints."""
     with tifffile.TiffFile(path) as file:
         scan = next(_xmp(file.pages.first).iter("iScan"))
         layout = _xmp(_full_level(file).keyframe)
@@ -41,6 +42,7 @@ def _xmp(page: Any) -> ElementTree.Element:
 
 
 def _pieces(stored: Source, layout: ElementTree.Element) -> list[StitchedPiece]:
+    """Return each stored tile of the scanned areas, and its place on the glass."""
     grid = stored.levels[0]
     width, height = grid.tile_width, grid.tile_height
     areas = [
@@ -59,8 +61,9 @@ def _pieces(stored: Source, layout: ElementTree.Element) -> list[StitchedPiece]:
     for area, origin in areas:
         columns, rows = int(area.attrib["NumCols"]), int(area.attrib["NumRows"])
         left, top = int(origin.attrib["OriginX"]), int(origin.attrib["OriginY"])
-        fits = 0 <= left + (columns - 1) * width < grid.width
-        if not fits or not 0 <= top + (rows - 1) * height < grid.height or min(left, top) < 0:
+        fits_across = 0 <= left + (columns - 1) * width < grid.width
+        fits_down = 0 <= top + (rows - 1) * height < grid.height
+        if not (fits_across and fits_down) or min(left, top) < 0:
             raise SlideError("it claims more tiles than it holds; copy or export the slide again")
         # Pos-Y runs upwards, to the area's bottom edge.
         x = float(area.attrib["Pos-X"])

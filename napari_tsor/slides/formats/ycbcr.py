@@ -10,7 +10,7 @@ _MAX_CHROMA = (15, 30)
 
 
 def looks_like_ycbcr(samples: Pixels) -> bool:
-    """Whether the palest of (count, 3) samples are glass as YCbCr has it: near (245, 128, 128)."""
+    """Return whether the palest of (count, 3) samples are glass in YCbCr, near (245, 128, 128)."""
     if not samples.size:
         return False
     palest = np.median(samples[samples[:, 0] >= np.quantile(samples[:, 0], 0.95)], axis=0)
@@ -18,6 +18,7 @@ def looks_like_ycbcr(samples: Pixels) -> bool:
 
 
 def ycbcr_to_rgb(tile: Rgb) -> Rgb:
+    """Return a YCbCr tile as RGB. Unscanned area stays white."""
     colours = cv2.cvtColor(tile[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
     colours[(tile == 255).all(axis=2)] = 255  # unscanned
     return colours

@@ -25,6 +25,8 @@ from napari_tsor.slides.source import (
 
 
 class ZarrSource(Source):
+    """The largest image of an OME-Zarr folder."""
+
     format = "ome-zarr"
 
     def __init__(self, path: Path) -> None:
@@ -62,7 +64,7 @@ class ZarrSource(Source):
             Level(
                 array.shape[-1],
                 array.shape[-2],
-                downsample_of(full.shape[:-3:-1], array.shape[:-3:-1]),
+                downsample_of(_size(full), _size(array)),
                 min(array.chunks[-1], array.shape[-1]),
                 min(array.chunks[-2], array.shape[-2]),
             )
@@ -73,17 +75,26 @@ class ZarrSource(Source):
 
     def read_tile(self, level: int, row: int, column: int, channel: int = 0) -> Pixels:
         array, grid = self._arrays[level], self.levels[level]
-        plane = [
-            channel if axis == "c" else length // 2 * (axis == "z")
-            for axis, length in zip(self._across, array.shape, strict=False)
-        ]
+        plane = []
+        for axis, length in zip(self._across, array.shape, strict=False):
+            if axis == "c":
+                plane.append(channel)
+            elif axis == "z":
+                plane.append(length // 2)
+            else:
+                plane.append(0)
         top, left = row * grid.tile_height, column * grid.tile_width
         with first_use("zarr", *map(type, array.compressors)):
             tile = array[*plane, top : top + grid.tile_height, left : left + grid.tile_width]
         return tile.astype(self.dtype, copy=False)
 
 
+def _size(array: Any) -> tuple[int, int]:
+    return array.shape[-1], array.shape[-2]
+
+
 def _ome(group: Any) -> Any:
+    """Return a group's OME attributes, which version 0.5 keeps under a key of their own."""
     return group.attrs.get("ome", group.attrs)
 
 

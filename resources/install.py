@@ -38,7 +38,9 @@ def install_system_packages(packages):
         name.rstrip(",") for line in lines if line.startswith("installed") for name in line.split()
     }
     if missing := [package for package in packages if package not in present]:
-        apt = ["sudo"] * (os.geteuid() != 0) + ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
+        apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
+        if os.geteuid() != 0:
+            apt.insert(0, "sudo")
         run(*apt, "update", "-qq")
         run(*apt, "install", "-y", "-qq", "--no-install-recommends", *missing)
 
@@ -59,17 +61,20 @@ def install_project(environment, extras):
 
 
 def main():
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("napari-tsor needs Python 3.11 or newer.")
+    # Zeiss's CZI reader and the text decoder are not built for newer versions.
+    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
+        sys.exit(
+            "napari-tsor needs Python 3.11, 3.12 or 3.13. Install one of them from python.org."
+        )
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("then", choices=["demo", "test"], help="other arguments go to pytest")
     parser.add_argument("--qt", choices=["pyqt5", "pyqt6"], default="pyqt5")
     options, for_pytest = parser.parse_known_args()
     testing = options.then == "test"
-    install_system_packages(WINDOW_PACKAGES + ["xauth", "xvfb"] * testing)
+    install_system_packages([*WINDOW_PACKAGES, "xauth", "xvfb"] if testing else WINDOW_PACKAGES)
     # The two Qt bindings cannot share an environment.
     environment = ROOT / (".venv" if options.qt == "pyqt5" else ".venv-pyqt6")
-    programs = install_project(environment, options.qt + ",test" * testing)
+    programs = install_project(environment, f"{options.qt},test" if testing else options.qt)
     if not testing:
         run(programs / "tsor", "demo")
         return

@@ -15,6 +15,7 @@ from napari_tsor.prostate.outputs import tables
 from napari_tsor.prostate.outputs.geojson import write_geojson
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES
 from napari_tsor.prostate.review.worklist import Entry, Grading, Worklist
+from napari_tsor.slides.foreign import how_to_convert, is_foreign
 from napari_tsor.tables import quoted, write_csv
 
 _RESULT_COLUMNS = (
@@ -111,7 +112,10 @@ def _chosen_cases(worklist: Worklist, chosen: Sequence[str]) -> dict[str, list[E
 def _slides(worklist: Worklist, entries: Sequence[Entry]) -> Iterator[ReportedSlide]:
     worklist.identify(entries)
     for entry in entries:
-        listed = replace(entry.listed, problem=entry.missing)
+        problem, path = entry.missing, entry.listed.path
+        if not problem and is_foreign(path):
+            problem = f"Cannot open {path.name}: {how_to_convert(path)}."
+        listed = replace(entry.listed, problem=problem)
         yield ReportedSlide(
             listed, worklist.result(entry), worklist.reviews(entry), entry.fingerprint
         )
@@ -121,8 +125,8 @@ def _result_row(slide: ReportedSlide, entry: Entry) -> dict[str, object]:
     listed, reviews = slide.listed, slide.reviews
     cells: dict[str, object] = {
         "path": None if entry.listed.problem else listed.path,
-        "status": "failed" if entry.missing else "not graded",
-        "reason": entry.missing,
+        "status": "failed" if listed.problem else "not graded",
+        "reason": listed.problem,
         "fingerprint": entry.fingerprint,
         "format_version": tables.FORMAT_VERSION,
         **(tables.row(slide.result) if slide.result else {}),

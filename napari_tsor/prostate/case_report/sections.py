@@ -91,6 +91,10 @@ def _warnings(slides: Slides) -> Iterator[str]:
         yield f"INCOMPLETE. No grade for: {names_of(ungraded)}. This is not a negative result."
     if doubted := [one for one in unreviewed if by_model(one) and one.result and one.result.reason]:
         yield f"The model doubts its own answer on: {names_of(doubted)}."
+        for slide in doubted:
+            # A negative is the answer that nobody would turn the page for.
+            if slide.result and slide.result.isup == 0:
+                yield f"{slide.listed.name} reads as benign, with a doubt. {slide.result.reason}"
     if outdated := [slide for slide in slides if _is_outdated(slide)]:
         yield f"The model or its answer has changed since the review of: {names_of(outdated)}."
     if headers := sorted({one for slide in slides for one in slide.listed.doubtful_columns}):

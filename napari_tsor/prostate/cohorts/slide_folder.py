@@ -11,6 +11,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from napari_tsor.prostate.cohorts.folder_owners import (
@@ -45,6 +46,7 @@ class SlideFolder:
 
     def __init__(self, root: Path, rows: Sequence[WantedSlide]) -> None:
         self.root = root
+        self._rows = rows
         self.files = [path for path in find_slides(root) if not is_annotation_mask(path)]
         self._roots = [_parts(str(path)) for path in (root.absolute(), root.resolve())]
         self._below = {path: _parts(self.relative(path))[:-1] for path in self.files}
@@ -152,6 +154,16 @@ class SlideFolder:
             return True
         return not set(below) <= set(written) and self._owners.belongs_elsewhere(whole, row)
 
+    @cached_property
+    def _claimed(self) -> set[Path]:
+        """The files that some row names rightly, and that must not be suggested for another."""
+        return {
+            path
+            for row in self._rows
+            for path in self._namesakes(row.cell)
+            if self._is_where_written(path, row)
+        }
+
     def _why_none(self, row: WantedSlide, namesakes: list[Path], placed: list[Path]) -> str:
         reason = f"the folder has no slide file named {quoted([row.cell])}"
         if placed:
@@ -163,6 +175,7 @@ class SlideFolder:
         name = "".join(_parts(row.cell)[-1:])
         stem = slide_name(Path(name)) if name.endswith(SLIDE_SUFFIXES) else name
         similar = namesakes or self._by_name.get(stem) or self._by_name.get(id_key(stem))
+        similar = [path for path in similar or () if path not in self._claimed]
         if similar:
             files = quoted(map(self.relative, similar), limit=3)
             return f"{reason}; if a similar one is meant ({files}), write it that way"

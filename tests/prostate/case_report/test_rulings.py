@@ -1,6 +1,7 @@
 """What the exports state once a reviewer has decided."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from made_up import MODEL, as_if_graded, made_up
@@ -134,3 +135,14 @@ def test_an_export_replaces_only_what_an_export_wrote(tmp_path, monkeypatch):
             export(tmp_path, overwrite=True)
         assert files() == before
         (out / name).unlink()
+
+
+def test_an_export_says_why_a_slide_cannot_be_read_and_why_a_negative_is_doubted(tmp_path):
+    result = made_up(tmp_path / "in/s0.tiff", "000")
+    as_if_graded(replace(result, status="review", reason="Ink may hide tissue."))
+    (tmp_path / "in/scan.vsi").write_bytes(b"II*\\0")
+    out = export(tmp_path)
+    unreadable = read_rows(out / "results.csv")[1]
+    assert (unreadable["status"], "Olympus" in unreadable["reason"]) == ("failed", True)
+    summary = (out / "reports/s0.html").read_text("utf-8").partition("<table")[0]
+    assert "Ink may hide tissue." in summary

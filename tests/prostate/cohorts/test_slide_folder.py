@@ -5,6 +5,8 @@ import pytest
 from napari_tsor.errors import TableError
 from napari_tsor.prostate.cohorts.case_table import read_cases
 from napari_tsor.prostate.cohorts.cohort import load_cohort
+from napari_tsor.prostate.cohorts.folder_owners import WantedSlide
+from napari_tsor.prostate.cohorts.slide_folder import SlideFolder
 
 
 def write(folder, files, rows):
@@ -126,3 +128,10 @@ def test_a_label_tables_case_column_tells_folders_apart_too(tmp_path):
     table = write(tmp_path, ["S-0012/A1.svs"], [])
     table.write_text("slide,patient,case,isup\nA1,Smith,S-0099,1")
     assert as_labels(table) == []
+
+
+def test_another_rows_file_is_not_suggested_for_a_missing_one(tmp_path):
+    (tmp_path / "A1.svs").write_text("a slide")
+    missing, other = WantedSlide("S-0099/A1.svs", "S-2"), WantedSlide("A1.svs", "S-1")
+    assert "similar" in SlideFolder(tmp_path, [missing]).find(missing).why_none
+    assert "similar" not in SlideFolder(tmp_path, [missing, other]).find(missing).why_none

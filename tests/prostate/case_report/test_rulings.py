@@ -141,7 +141,7 @@ def test_an_export_says_why_a_slide_cannot_be_read_and_why_a_negative_is_doubted
     result = made_up(tmp_path / "in/s0.tiff", "000")
     as_if_graded(replace(result, status="review", reason="Ink may hide tissue."))
     (tmp_path / "in/scan.vsi").write_bytes(b"II*\\0")
-    out = export(tmp_path)
+    out = export(tmp_path, parts=["results", "reports"])
     unreadable = read_rows(out / "results.csv")[1]
     assert (unreadable["status"], "Olympus" in unreadable["reason"]) == ("failed", True)
     summary = (out / "reports/s0.html").read_text("utf-8").partition("<table")[0]

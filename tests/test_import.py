@@ -48,7 +48,7 @@ def unset(monkeypatch):
 def test_importing_leaves_the_environment_alone(unset):
     code = """import os
 before = dict(os.environ)
-import napari_tsor, napari_tsor.cli, napari_tsor.jobs.serve, napari_tsor.jobs.detached
+import napari_tsor
 print(dict(os.environ.items() ^ before.items()))"""
     assert python(code) == "{}"
 

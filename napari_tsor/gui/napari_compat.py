@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from qtpy.QtWidgets import QMainWindow
+
 
 def unwrap(viewer: Any) -> Any:
     """Return the viewer behind the proxy that napari hands to a plugin."""
@@ -16,7 +18,9 @@ def unwrap(viewer: Any) -> Any:
 
 def main_window(viewer: Any) -> Any:
     """Return the viewer's `QMainWindow`, or None if it cannot be found."""
-    return getattr(unwrap(viewer).window, "_qt_window", None)
+    window = getattr(unwrap(viewer).window, "_qt_window", None)
+    # A proxy that could not be unwrapped would pass `isinstance`, and Qt would refuse it.
+    return window if issubclass(type(window), QMainWindow) else None
 
 
 def is_closed_by_script(window: Any) -> bool:

@@ -169,9 +169,10 @@ def test_no_action_loses_an_unsaved_analysis(risk, viewer, table, tmp_path, qtbo
 def test_a_refusal_names_the_panels_control_and_goes_with_its_table(risk, table, tmp_path, qtbot):
     cohort = simulate_cohort(1, patients=50, features=8)
     for name, cells in cohort.columns.items():
-        cohort.columns[name] = [*cells, *cells]
-    cohort.columns[next(iter(cohort.columns))] = [f"row {number}" for number in range(100)]
-    risk.table.open(cohort.write(tmp_path / "twice.csv"), **SETTINGS)
+        cohort.columns[name] = [*cells] * 3
+    cohort.columns["PDC count"] = np.random.default_rng(0).random(150).tolist()
+    cohort.columns["Patient"] = [f"row {number}" for number in range(150)]
+    risk.table.open(cohort.write(tmp_path / "thrice.csv"), **SETTINGS)
     qtbot.waitUntil(lambda: "several rows" in risk.table.request.text(), timeout=30_000)
     assert "in the “Patient” list on the Table tab" in risk.table.request.text()
     assert "--" not in risk.table.request.text()

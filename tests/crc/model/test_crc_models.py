@@ -176,6 +176,7 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, file, old, new, message):
 @pytest.mark.skipif(sys.platform == "win32", reason="splits the command as a POSIX shell does")
 def test_the_copied_command_repeats_the_run(tmp_path, monkeypatch):
     monkeypatch.setitem(BUDGETS, "default", replace(LIGHT, outer_folds=2, trials=1))
+    monkeypatch.setattr("napari_tsor.crc.report.figures.charts", lambda *_: [])  # slow to draw
     settings = {"seed": 3, "stage": "", "pt": "", "adjust": (), "features": ["*area", "Bud*"]}
     asked = config(tmp_path, columns(), endpoint="it's $HOME", **settings)
     command = asked.model_copy(update={"out": tmp_path / "out"}).command()

@@ -80,7 +80,7 @@ def test_a_table_as_saved_is_the_clean_one(tmp_path, form):
     )
 
 
-def test_the_mapper_proposes_columns_but_never_the_event_value(tmp_path):
+def test_the_preview_proposes_columns_but_never_the_event_value(tmp_path):
     found = survey(PatientCohortConfig(table=config(tmp_path, columns()).table))
     assert list(found.roles.values()) == [
         TIME,

@@ -24,6 +24,7 @@ from napari_tsor import TrainConfig, make_phantom, write_phantom
 from napari_tsor.progress import ignore
 from napari_tsor.prostate.training.cohort import training_cohort
 from napari_tsor.prostate.training.engine.ddp import TrainingGroup
+from napari_tsor.prostate.training.engine.pretraining_task import LOSS_SCALE
 from napari_tsor.prostate.training.engine.run_module import new_task
 from napari_tsor.prostate.training.engine.trainer import Trainer
 from napari_tsor.prostate.training.module_jobs import cut_slides, module_job
@@ -45,7 +46,7 @@ AUG1 = v2.Compose([v2.RandomResizedCrop(256, (0.25, 1)), *FLIPS, *COLOUR])
 
 
 class PlainLoop:
-    """It borrows the heads and the losses, which take no time to speak of."""
+    """The baseline. It borrows the task's heads and losses, which take next to no time."""
 
     def __init__(self, task, paths):
         self.task, self.job, self.paths, self.device = task, task.job, paths, task.group.device
@@ -101,12 +102,15 @@ class PlainLoop:
             pair = [self.tensor([change(patch) for patch in patches]) for _ in range(2)]
             for one, other in (pair, pair[::-1]):
                 with torch.no_grad():
-                    target = task.teacher_projector(self.teacher(other))
-                prediction = task.predictor(task.projector(self.network(one)))
-                (weight * view_loss(prediction, target)).backward()
+                    target = task.network.teacher_projector(self.teacher(other))
+                prediction = task.network.predictor(task.network.projector(self.network(one)))
+                (LOSS_SCALE * weight * view_loss(prediction, target)).backward()
 
     def epoch(self):
-        (self.views if self.job.module == 2 else self.bags)()
+        if self.job.module == 2:
+            self.views()
+        else:
+            self.bags()
         self.optimiser.step()
         self.optimiser.zero_grad()
 
@@ -152,9 +156,8 @@ def main():
             else generated_cohort(folder, options.length_mm)
         )
         config = TrainConfig(**cohort, out=folder, preset="paper", patches_per_class=PATCH_SET // 4)
-        slides = [
-            c for c in training_cohort(config, ignore).slides if c.split == "train" and c.isup
-        ][:SLIDES]
+        labelled = training_cohort(config, ignore).slides
+        slides = [slide for slide in labelled if slide.split == "train" and slide.isup][:SLIDES]
         weights = pretrained_encoder(config, ignore)
         cut, _ = cut_slides(slides, config, weights.card, ignore)
         for module in (1, 2, 3):
@@ -170,11 +173,14 @@ def compare(job, slides, device, folder, options):
     task.prepare = lambda: None
     plan = ModulePlan(module=job.module, settings={}, encoder=job.encoder, cohort="")
     trainer = Trainer(task, ModuleRecord(plan=plan), folder, ignore)
-    ours = [seconds(lambda n=n: trainer._step(trainer._load(n)), device) for n in range(2)][-1]
+    trainer._step(trainer._load(0))  # to warm up
+    ours = seconds(lambda: trainer._step(trainer._load(1)), device)
     theirs = np.nan
     if not options.no_baseline:
         plain = PlainLoop(task, {slide.name: slide.path for slide in slides})
-        theirs = [seconds(plain.epoch, device) for _ in range(1 + (device.type == "cuda"))][-1]
+        if device.type == "cuda":
+            plain.epoch()  # to warm the GPU up
+        theirs = seconds(plain.epoch, device)
     patches = len(job.patch_set) or sum(len(slide.cuts[0].cells[:36]) for slide in job.train)
     print_row(job.module, patches, f"{theirs:.1f} s", f"{ours:.1f} s", f"{theirs / ours:.1f}x")
 

@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -5,11 +6,12 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from support import tiny_encoder, tsor, write_slide
+from support import shorten_training, tiny_encoder, tsor, write_slide
 
 import napari_tsor
 from napari_tsor import make_phantom, write_phantom
 from napari_tsor.progress import ignore
+from napari_tsor.prostate.inference.runtime import with_openvino
 from napari_tsor.prostate.training.pretrained import pretrained_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -60,6 +62,27 @@ def no_process_tried_the_network(network_log):
     if attempts := network_log.read_text("utf-8"):
         network_log.write_text("")
         pytest.fail(f"A process tried to use the network:\n{attempts}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_encoders():
+    """Compiles an encoder once for the tests that use it, unless they have a cache of their own."""
+    compile_encoder = with_openvino.OpenVinoEncoder
+
+    @functools.lru_cache(maxsize=6)
+    def slot_for(card, home):
+        return []
+
+    def shared(weights, listener):
+        slot = slot_for(weights.card.model_dump_json(), os.environ.get("TSOR_HOME"))
+        if not slot:
+            slot.append(compile_encoder(weights, listener))
+        return slot[0]
+
+    shared.__wrapped__ = compile_encoder
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(with_openvino, "OpenVinoEncoder", shared)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -124,20 +147,28 @@ def lab(tmp_path_factory):
     return {"slides": folder / "slides", "labels": folder / "labels.csv", "views": 2, **encoder}
 
 
+@pytest.fixture(scope="session")
+def coarse_lab(lab):
+    """The same at half the resolution, which gives a third of the patches."""
+    return {**lab, "encoder_mpp": 3.88}
+
+
 @pytest.fixture
 def short_head_fitting(monkeypatch):
-    monkeypatch.setattr("napari_tsor.prostate.training.heads.fitting._MIN_STEPS", 40)
+    shorten_training(monkeypatch.setattr)
 
 
 @pytest.fixture(scope="session")
-def short_paper(lab):
+def short_paper(coarse_lab):
     """The paper preset, cut down to seconds."""
-    return {**lab, "preset": "paper", "epochs": 2, "batch_size": 4, "patches_per_class": 4}
+    return {**coarse_lab, "preset": "paper", "epochs": 2, "batch_size": 4, "patches_per_class": 4}
 
 
 @pytest.fixture(scope="session")
 def paper_run(short_paper, tmp_path_factory):
     """All three modules as a chain, and the evaluation."""
     run = tmp_path_factory.mktemp("run") / "chain [é]"
-    napari_tsor.train(napari_tsor.TrainConfig(**short_paper, out=run, evaluate=True))
+    with pytest.MonkeyPatch.context() as patch:
+        shorten_training(patch.setattr)
+        napari_tsor.train(napari_tsor.TrainConfig(**short_paper, out=run, evaluate=True))
     return run

@@ -99,6 +99,16 @@ def tiny_encoder(path, name="test_efficientnet"):
     return {"encoder": name, "encoder_weights": path}
 
 
+def shorten_training(set_attribute):
+    """Fit the heads briefly, try fp16 on one slide, and leave converting the heads to grading."""
+    from napari_tsor.prostate.training import build_model
+    from napari_tsor.prostate.training.heads import fitting, half_precision
+
+    set_attribute(fitting, "_MIN_STEPS", 40)
+    set_attribute(half_precision, "_PATCHES", 1)
+    set_attribute(build_model, "open_readout", lambda *_: None)
+
+
 def job_that_counts(steps, listener):
     import time
 
@@ -124,9 +134,7 @@ def job_killed_in_mid_write(job, config, name, listener):
         return psutil.Process().kill()
 
     if job == "train":
-        from napari_tsor.prostate.training.heads import fitting, half_precision
-
-        fitting._MIN_STEPS, half_precision._PATCHES = 40, 1
+        shorten_training(setattr)
     pathlib.Path.write_bytes = write_half_and_die
     getattr(napari_tsor, job)(config, listener)
 

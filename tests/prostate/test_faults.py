@@ -13,7 +13,7 @@ from support import FIXTURES, python, read_rows
 from napari_tsor import GradeConfig, Progress, Run, TrainConfig, TsorError, grade, resume, train
 from napari_tsor.jobs.messages import Failed, Finished
 from napari_tsor.jobs.worker import Worker
-from napari_tsor.prostate.inference import many_slides
+from napari_tsor.prostate.outputs import slide_files
 from napari_tsor.prostate.training.engine.checkpoint import TrainingState
 from napari_tsor.prostate.training.module_record import read_record
 
@@ -69,12 +69,12 @@ def test_slides_that_vanish_during_grading_cost_only_their_own(demo, slides, tmp
         if event == Progress("Grading slides", 0, 3):
             slides[0].unlink(missing_ok=True)
 
-    def vanish_before_drawing(result, draw=many_slides.draw_heatmap):
+    def vanish_before_drawing(result, draw=slide_files.draw_heatmap):
         if result.path == slides[1]:
             result.path.unlink()
         return draw(result)
 
-    monkeypatch.setattr(many_slides, "draw_heatmap", vanish_before_drawing)
+    monkeypatch.setattr(slide_files, "draw_heatmap", vanish_before_drawing)
     grade(GradeConfig(slides=slides, model=demo.model, out=tmp_path), vanish_before_grading)
     gone, undrawn, whole = read_rows(tmp_path / "grades.csv")
     assert (gone["status"], gone["isup"]) == ("failed", "")
@@ -86,11 +86,12 @@ def test_slides_that_vanish_during_grading_cost_only_their_own(demo, slides, tmp
 
 
 @pytest.mark.usefixtures("short_head_fitting")
-def test_training_outlasts_a_full_disk_a_kill_and_vanishing_slides(lab, tmp_path, monkeypatch):
-    slides = Path(shutil.copytree(lab["slides"], tmp_path / "slides"))
-    config = TrainConfig(**lab | {"slides": slides}, out=tmp_path / "run (é) [1]")
+def test_training_outlasts_a_full_disk_a_kill_and_vanishing_slides(
+    coarse_lab, tmp_path, monkeypatch
+):
+    slides = Path(shutil.copytree(coarse_lab["slides"], tmp_path / "slides"))
+    config = TrainConfig(**coarse_lab | {"slides": slides}, out=tmp_path / "run (é) [1]")
     run = Run(config.out)
-    monkeypatch.setattr("napari_tsor.prostate.training.heads.half_precision._PATCHES", 1)
 
     def no_room_for_tables(path, content, write=Path.write_bytes):
         if path.suffix == ".csv":
@@ -169,7 +170,7 @@ def test_a_first_download_without_a_network_says_what_to_do(tmp_path, monkeypatc
 import time
 time.sleep = lambda seconds: None  # between the hub client's tries
 from napari_tsor import TsorError
-from napari_tsor.prostate.pretrained import _from_hub
+from napari_tsor.prostate.training.pretrained import _from_hub
 try:
     _from_hub("timm/encoder", "model.safetensors", lambda event: None, download=True)
 except TsorError as error:

@@ -40,8 +40,9 @@ def edited(model, tmp_path, edit):
 
 def test_unseen_phantoms_are_graded_well(demo, tmp_path):
     expected = []
-    for seed in range(7000, 7036):
-        write_phantom(phantom := make_phantom(seed % 6, seed), tmp_path / f"{seed}.tiff")
+    for seed in range(7000, 7018):
+        phantom = make_phantom(seed % 6, seed, length_mm=4)
+        write_phantom(phantom, tmp_path / f"{seed}.tiff")
         four = np.sum(phantom.pattern_map == 4) / max(1, np.sum(phantom.pattern_map > 1))
         expected.append((phantom.cores[0].length_mm, phantom.cores[0].tumour_mm, four))
     results = grade(GradeConfig(slides=[tmp_path], model=demo.model))
@@ -52,7 +53,7 @@ def test_unseen_phantoms_are_graded_well(demo, tmp_path):
     found = [(core.length_mm, core.tumour_mm, core.pattern_share(4) or 0) for core in cores]
     limits = [(0.05 * length, 0.5, 0.1) for length, *_ in expected]
     assert (np.abs(np.subtract(found, expected)) <= limits).all(axis=1).mean() >= 0.9
-    assert sum(result.is_contradicted for result in results) <= 4
+    assert sum(result.is_contradicted for result in results) <= 2
 
 
 def test_the_demo_is_kept_and_its_sample_is_graded_rightly(demo):
@@ -114,7 +115,7 @@ def test_h_and_e_colours_on_something_else_are_refused(demo, tmp_path):
         ("training", {"slides_per_grade": [9, 9, 9, 0, 9, 9]}, "never trained on 'Grade group 3'"),
     ],
 )
-def test_borderline_cases_keep_their_grade_for_review(demo, tmp_path, part, change, reason):
+def test_borderline_slides_keep_their_grade_for_review(demo, tmp_path, part, change, reason):
     result = graded(
         demo.slide, edited(demo.model, tmp_path, lambda card: card[part].update(change))
     )

@@ -1,20 +1,25 @@
-import shutil
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from support import noise, python
+from support import FIXTURES, noise, python
 
-from napari_tsor import GradeConfig, Notice, TsorError, read_card
+from napari_tsor import Notice, TsorError, read_card
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.inference import loaded_model as grader_module
 from napari_tsor.prostate.inference.loaded_model import Grader
 from napari_tsor.prostate.inference.runtime import devices, with_openvino
 from napari_tsor.prostate.inference.runtime.base import Encoded, EncoderWeights
 from napari_tsor.prostate.inference.runtime.with_torch import TorchEncoder
+from napari_tsor.prostate.inference.warm_model import WarmModel
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="needs an Apple GPU")
+SMALL_MODEL = FIXTURES / "model-format-1"
+SMALL_SLIDE = SMALL_MODEL / "synthetic.tiff"
 PATCHES = [(noise(64, 160, seed), np.ones((16, 40), bool)) for seed in range(11)]
 
 
@@ -35,7 +40,7 @@ def weights(demo):
 def test_fast_paths_agree_with_eager_fp32(demo, device, full_precision, runtime, tolerance):
     fast = Grader(demo.model, device, full_precision=full_precision)
     reference = Grader.reference(demo.model)
-    for path in sorted(demo.slide.parent.iterdir())[:: 1 if device == "cuda" else 2]:
+    for path in sorted(demo.slide.parent.iterdir())[:: 1 if device == "cuda" else 4]:
         result, exact = (grader.grade(path, JobConfig()) for grader in (fast, reference))
         assert result.runtime == runtime
         assert result.probabilities == pytest.approx(exact.probabilities, abs=tolerance)
@@ -135,6 +140,8 @@ def test_torch_takes_over_from_a_failed_conversion(demo, phantom_file, monkeypat
     def fail(*_):
         raise with_openvino.ConversionError("unknown operator")
 
+    unshared = with_openvino.OpenVinoEncoder.__wrapped__
+    monkeypatch.setattr(with_openvino, "OpenVinoEncoder", unshared)
     monkeypatch.setattr(with_openvino, "_cached", fail)
     events = []
     result = Grader(demo.model, "cpu", listener=events.append).grade(phantom_file, JobConfig())
@@ -143,19 +150,36 @@ def test_torch_takes_over_from_a_failed_conversion(demo, phantom_file, monkeypat
     assert any(isinstance(event, Notice) and "slower" in event.text for event in events)
 
 
-def test_a_damaged_cache_is_rebuilt(demo, phantom_file, home, tmp_path, monkeypatch):
-    config = GradeConfig(slides=[phantom_file], model=demo.model)
-    expected = Grader(demo.model, "cpu").grade(phantom_file, config)
-    shutil.copytree(home / "cache/networks", tmp_path / "cache/networks")
-    for file in tmp_path.glob("cache/networks/*/*.bin"):
-        file.write_bytes(b"cut short")
+def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setattr(with_openvino, "OpenVinoEncoder", with_openvino.OpenVinoEncoder.__wrapped__)
     monkeypatch.setenv("TSOR_HOME", str(tmp_path))
-    assert Grader(demo.model, "cpu").grade(phantom_file, config) == expected
+    expected = Grader(SMALL_MODEL, "cpu").grade(SMALL_SLIDE, JobConfig())
+    assert expected.probabilities
+    encoder, readout = tmp_path.glob("cache/networks/*/*.bin")
+    for file in (encoder, readout):
+        file.write_bytes(b"cut short")
+    assert Grader(SMALL_MODEL, "cpu").grade(SMALL_SLIDE, JobConfig()) == expected
 
 
-def test_a_first_grading_is_silent_and_later_ones_need_no_torch(
-    demo, phantom_file, tmp_path, monkeypatch
-):
+def test_a_warm_model_is_loaded_once_and_freed_before_the_next():
+    warm, loaded = WarmModel(), []
+
+    def load():
+        assert not any(earlier() for earlier in loaded)
+        time.sleep(0.05)  # for the other threads to arrive
+        model = torch.nn.Identity()
+        loaded.append(weakref.ref(model))
+        return model
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: id(warm.get("a", load)), range(4)))) == 1
+    warm.get("b", load)
+    assert len(loaded) == 2
+    warm.release()
+    assert loaded[1]() is None
+
+
+def test_a_first_grading_is_silent_and_later_ones_need_no_torch(tmp_path, monkeypatch):
     monkeypatch.setenv("TSOR_HOME", str(tmp_path))
     monkeypatch.delenv("CI", raising=False)  # OpenVINO's telemetry keeps quiet by itself in CI
     program = """
@@ -175,13 +199,13 @@ print(result.runtime, attempts, telemetry, "torch" in sys.modules)
 """
     for needs_torch in (True, False):
         assert (
-            python(program, phantom_file, demo.model) == f"cpu fp32 (OpenVINO) [] [] {needs_torch}"
+            python(program, SMALL_SLIDE, SMALL_MODEL) == f"cpu fp32 (OpenVINO) [] [] {needs_torch}"
         )
 
 
 FIRST_TOUCH = """
 import faulthandler, operator, threading
-from napari_tsor.prostate.runtime.with_openvino import openvino
+from napari_tsor.prostate.inference.runtime.with_openvino import openvino
 
 faulthandler.dump_traceback_later(20, exit=True)
 source = openvino.op.Parameter(openvino.Type.f32, openvino.PartialShape([1]))

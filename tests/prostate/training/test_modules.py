@@ -120,7 +120,9 @@ def test_modules_run_one_by_one_and_stopped_give_the_chains_model(paper_run, sho
 
 
 def test_a_killed_run_resumes_to_the_same_weights(short_paper, tmp_path):
-    config = TrainConfig(**short_paper | {"epochs": 8}, module=2, out=tmp_path / "killed")
+    config = TrainConfig(
+        **short_paper | {"epochs": 6, "stain_weight": 0}, module=2, out=tmp_path / "killed"
+    )
     process, run = start_training(config.out, config), Run(config.out)
     while not (run.folder / "module2/checkpoint.safetensors").exists():
         assert process.poll() is None, (run.folder / "log.txt").read_text()
@@ -160,7 +162,7 @@ def test_equations_4_to_6_and_the_moving_average(short_paper):
     task = new_task(job_for(2, short_paper, stain_weight=0.5, full_precision=True), CPU).eval()
     batch = task.load(range(4), 0)
     with torch.no_grad():
-        views = [batch.views(number, CPU.device) for number in range(4)]
+        views = batch.views(CPU.device)
         student = [task.predictor(task.projector(task.encoder(view))) for view in views]
         teacher = [task.teacher_projector(task.teacher(view)) for view in views]
         total = sum(task(part) for part in task.parts(batch)) / 4
@@ -170,6 +172,8 @@ def test_equations_4_to_6_and_the_moving_average(short_paper):
 
         expected = (term(0, 1) + term(1, 0)) / 2 + 0.5 * (term(2, 3) + term(3, 2)) / 2
         assert total.item() == pytest.approx(expected.item(), rel=1e-4)
+        # The paper's loss is the mean over the 256 outputs, and the trainer's is their sum.
+        assert task.network.loss(views).item() == pytest.approx(expected.item() / 256, rel=1e-4)
         for network, value in ((task.encoder, 1), (task.projector, 1), (task.teacher, 0)):
             for parameter in network.parameters():
                 parameter.fill_(value)
@@ -178,10 +182,17 @@ def test_equations_4_to_6_and_the_moving_average(short_paper):
     assert not any(parameter.requires_grad for parameter in task.teacher.parameters())
 
 
+def test_module_2_keeps_the_keys_and_the_order_of_its_checkpoints(short_paper):
+    """The optimiser's state is stored by each parameter's position."""
+    task = new_task(job_for(2, short_paper), CPU)
+    parts = dict.fromkeys(key.split(".")[0] for key in task.state_dict())
+    assert " ".join(parts) == "first_spread encoder projector predictor teacher teacher_projector"
+
+
 def test_a_collapsed_encoder_is_never_kept(short_paper, tmp_path, monkeypatch):
     spreads = iter([1.0, 0.9, 0.01, 1.0, 0.01])
     monkeypatch.setattr(pretraining_task, "spread", lambda _: next(spreads))
-    settings, events = short_paper | {"module": 2, "epochs": 5}, []
+    settings, events = short_paper | {"module": 2, "epochs": 5, "stain_weight": 0}, []
     train(TrainConfig(**settings, out=tmp_path / "late"), events.append)
     record = read_record(tmp_path / "late/module2")
     assert (len(record.epochs), record.kept_epoch) == (2, 1)

@@ -42,12 +42,12 @@ from napari_tsor.slides.tissue import Grid
 pytestmark = pytest.mark.usefixtures("short_head_fitting")
 
 
-def test_faults_are_listed_first_and_test_rows_never_encoded(lab, tmp_path, monkeypatch):
+def test_faults_are_listed_first_and_test_rows_never_encoded(coarse_lab, tmp_path, monkeypatch):
     opened, events, open_slide = [], [], embed_slide.Slide
     monkeypatch.setattr(
         embed_slide, "Slide", lambda path: opened.append(path.stem) or open_slide(path)
     )
-    result = train(TrainConfig(**lab, out=tmp_path), events.append)
+    result = train(TrainConfig(**coarse_lab, out=tmp_path), events.append)
 
     assert isinstance(events[0], Notice)
     assert "Missing slide (1):\n  gone" in events[0].text
@@ -59,46 +59,52 @@ def test_faults_are_listed_first_and_test_rows_never_encoded(lab, tmp_path, monk
     }
     assert set(opened) == {"blank", *(f"s{seed}" for seed in range(12))}
     card = result.card
-    assert fingerprint(lab["slides"] / "s12.tiff") not in card.training.fingerprints
+    assert fingerprint(coarse_lab["slides"] / "s12.tiff") not in card.training.fingerprints
     assert (card.training.slides_per_grade, card.training.patients) == ((6, 0, 0, 0, 6, 0), 6)
     assert card.synthetic
     assert {file.suffix for file in result.model.iterdir()} == {".json", ".safetensors"}
 
-    slides = [lab["slides"] / name for name in ("s0.tiff", "s12.tiff")]
+    slides = [coarse_lab["slides"] / name for name in ("s0.tiff", "s12.tiff")]
     seen, unseen = grade(GradeConfig(slides=slides, model=tmp_path))
     assert "used in training" in seen.notes[-1]
     assert "never saw ISUP 1, 2, 3, 5" in unseen.notes[-1]
 
 
-def test_a_second_run_uses_the_cache_and_the_seed_decides_the_model(lab, tmp_path, monkeypatch):
+def test_a_second_run_uses_the_cache_and_the_seed_decides_the_model(
+    coarse_lab, tmp_path, monkeypatch
+):
     monkeypatch.setenv("TSOR_HOME", str(tmp_path / "home"))
     encoded, embed = [], embed_slide.embed
     monkeypatch.setattr(embed_slide, "embed", lambda *given: encoded.append(1) or embed(*given))
-    first = train(TrainConfig(**lab, out=tmp_path / "first"))
+    first = train(TrainConfig(**coarse_lab, out=tmp_path / "first"))
     assert len(encoded) == 24
-    again = train(TrainConfig(**lab, out=tmp_path / "again"))
-    other = train(TrainConfig(**lab, out=tmp_path / "other", seed=1))
+    again = train(TrainConfig(**coarse_lab, out=tmp_path / "again"))
+    other = train(TrainConfig(**coarse_lab, out=tmp_path / "other", seed=1))
     assert len(encoded) == 24
     assert first.card.head_sha256 == again.card.head_sha256 != other.card.head_sha256
 
-    slides = Path(shutil.copytree(lab["slides"], tmp_path / "moved"))
+    slides = Path(shutil.copytree(coarse_lab["slides"], tmp_path / "moved"))
     write_phantom(make_phantom(0, 77, length_mm=1.5), slides / "s0.tiff")
-    train(TrainConfig(**lab | {"slides": slides}, out=tmp_path / "changed"))
+    train(TrainConfig(**coarse_lab | {"slides": slides}, out=tmp_path / "changed"))
     assert len(encoded) == 26
 
 
-def test_a_model_is_replaced_only_on_request_and_only_by_a_whole_one(lab, tmp_path):
-    card = train(TrainConfig(**lab, out=tmp_path)).model / "card.json"
+def test_a_model_is_replaced_only_on_request_and_only_by_a_whole_one(coarse_lab, tmp_path):
+    card = train(TrainConfig(**coarse_lab, out=tmp_path)).model / "card.json"
     before = card.read_bytes()
     with pytest.raises(TsorError, match="already exists"):
-        train(TrainConfig(**lab, out=tmp_path, seed=1))
+        train(TrainConfig(**coarse_lab, out=tmp_path, seed=1))
 
     def cancel_late(event):
         if getattr(event, "stage", "") == "Saving the model":
             raise CancelledError
 
-    config = TrainConfig(**lab, out=tmp_path, seed=1, overwrite=True)
-    scoring = {"slides": lab["slides"], "labels": lab["labels"], "out": tmp_path / "evaluation"}
+    config = TrainConfig(**coarse_lab, out=tmp_path, seed=1, overwrite=True)
+    scoring = {
+        "slides": coarse_lab["slides"],
+        "labels": coarse_lab["labels"],
+        "out": tmp_path / "evaluation",
+    }
     evaluate(EvaluateConfig(models=[tmp_path], **scoring))
     with pytest.raises(CancelledError):
         train(config, cancel_late)
@@ -115,7 +121,7 @@ def test_a_model_is_replaced_only_on_request_and_only_by_a_whole_one(lab, tmp_pa
     assert not list(tmp_path.glob(".*"))
 
 
-def test_an_unforeseen_error_leaves_only_its_slide_out(lab, tmp_path, monkeypatch):
+def test_an_unforeseen_error_leaves_only_its_slide_out(coarse_lab, tmp_path, monkeypatch):
     opening = Slide.__init__
 
     def open_all_but_one(slide, path, **options):
@@ -124,16 +130,18 @@ def test_an_unforeseen_error_leaves_only_its_slide_out(lab, tmp_path, monkeypatc
         opening(slide, path, **options)
 
     monkeypatch.setattr(Slide, "__init__", open_all_but_one)
-    result = train(TrainConfig(**lab, out=tmp_path))
+    result = train(TrainConfig(**coarse_lab, out=tmp_path))
     assert "IndexError: odd" in {one.slide: one.detail for one in result.left_out}["s3"]
     assert sum(result.card.training.slides_per_grade) == 11
 
 
-def test_a_transformer_can_be_the_encoder(lab, tmp_path):
+def test_a_transformer_can_be_the_encoder(coarse_lab, tmp_path):
     encoder = tiny_encoder(tmp_path / "vit.safetensors", "test_vit")
-    model = train(TrainConfig(**lab | encoder, out=tmp_path))
+    model = train(TrainConfig(**coarse_lab | encoder, out=tmp_path))
     assert (model.card.encoder.patch_px, model.card.encoder.trim) == (160, False)
-    (result,) = grade(GradeConfig(slides=[lab["slides"] / "s1.tiff"], model=tmp_path, device="cpu"))
+    (result,) = grade(
+        GradeConfig(slides=[coarse_lab["slides"] / "s1.tiff"], model=tmp_path, device="cpu")
+    )
     assert result.runtime == "cpu fp32 (OpenVINO)"
     assert sum(result.probabilities) == pytest.approx(1)
 
@@ -181,10 +189,12 @@ def test_cross_validation_scores_each_slide_once_with_its_patient_held_out(count
         assert not {cohort[i].group for i in fitted} & {cohort[i].group for i in held_out}
 
 
-def test_validation_rows_are_scored_and_not_fitted(lab, tmp_path, monkeypatch):
+def test_validation_rows_are_scored_and_not_fitted(coarse_lab, tmp_path, monkeypatch):
     monkeypatch.setattr("napari_tsor.prostate.training.build_model.MIN_VALIDATION_SLIDES", 2)
-    (labels := tmp_path / "labels.csv").write_text(lab["labels"].read_text().replace("test", "val"))
-    card = train(TrainConfig(**lab | {"labels": labels}, out=tmp_path)).card
+    (labels := tmp_path / "labels.csv").write_text(
+        coarse_lab["labels"].read_text().replace("test", "val")
+    )
+    card = train(TrainConfig(**coarse_lab | {"labels": labels}, out=tmp_path)).card
     assert (card.validation.method, card.validation.slides) == ("the validation split", 2)
     assert sum(card.training.slides_per_grade) == 12
 

@@ -12,13 +12,20 @@ from torch.nn import functional
 
 from napari_tsor.prostate.cohorts.cohort import LabelledSlide
 from napari_tsor.prostate.gleason import Gleason
-from napari_tsor.prostate.training.data.patch_set import LabelledPatch, balance
 from napari_tsor.prostate.training.engine.bag_tasks import split_to_fit
 from napari_tsor.prostate.training.engine.depthwise import Depthwise
 from napari_tsor.prostate.training.engine.trainer import rate_factor
 from napari_tsor.prostate.tsor.augmentation import PIPELINES, Pipeline, augment, draw
-from napari_tsor.prostate.tsor.module1 import bag_probabilities, pattern_loss, pattern_targets
-from napari_tsor.prostate.tsor.module2 import spread, teacher_momentum, view_loss
+from napari_tsor.prostate.tsor.module1 import (
+    LabelledPatch,
+    PatternHead,
+    bag_probabilities,
+    balance,
+    pattern_loss,
+    pattern_targets,
+    pseudo_label,
+)
+from napari_tsor.prostate.tsor.module2 import StudentTeacher, spread, teacher_momentum, view_loss
 from napari_tsor.prostate.tsor.module3 import cumulative, grade_loss
 from napari_tsor.prostate.tsor.ordinal import grade_probabilities
 from napari_tsor.prostate.tsor.stain import restain, stain_matrices
@@ -67,6 +74,19 @@ def test_a_grade_alone_says_only_what_all_its_scores_share(isup, gleason, expect
     assert pattern_targets(slide) == pytest.approx(expected, nan_ok=True)
 
 
+def test_pseudo_labels_leave_out_slivers_and_patterns_that_the_score_rules_out():
+    head = PatternHead(4).requires_grad_(False)
+    head.classify.weight[:], head.classify.bias[:] = math.log(7) * torch.eye(4), 0
+    slide = LabelledSlide("a", Path(), "f", 2, Gleason(3, 4), None, "train")
+    embeddings = np.eye(4)[[0, 1, 2, 3, 2]]  # benign, 3, 4, 5, and a sliver of 4
+    shares, cells = np.array([1, 0.5, 1, 1, 0.1]), np.arange(10).reshape(5, 2)
+    assert pseudo_label(head, slide, embeddings, shares, cells) == [
+        LabelledPatch("a", "f", 0, 1, 0, 0.7, 1),
+        LabelledPatch("a", "f", 2, 3, 3, 0.7, 0.5),
+        LabelledPatch("a", "f", 4, 5, 4, 0.7, 1),
+    ]
+
+
 def test_the_patch_set_is_balanced_and_ranked_by_tissue():
     sizes = {0: 50, 3: 6, 4: 4}
     patches = [LabelledPatch("", "", 0, i, p, 1, i / 50) for p in sizes for i in range(sizes[p])]
@@ -85,12 +105,21 @@ def test_equation_3_scales_and_shifts_each_stain():
     assert changed[0, 0, 0].tolist() == pytest.approx(expected, rel=1e-4)
 
 
-def test_equation_7_is_the_squared_distance_of_unit_vectors():
-    student, teacher = (
-        torch.tensor([[3.0, 4.0], [2.0, 0.0]]),
-        torch.tensor([[0.0, 9.0], [5.0, 0.0]]),
-    )
-    assert view_loss(student, teacher).item() == pytest.approx((0.6**2 + 0.2**2 + 0) / 2)
+def test_equation_7_is_the_mean_squared_error_of_unit_vectors():
+    student = torch.tensor([[3.0, 4.0], [2.0, 0.0]])
+    teacher = torch.tensor([[0.0, 9.0], [5.0, 0.0]])
+    # (0.6, 0.8) against (0, 1), and (1, 0) against (1, 0): four squared errors.
+    assert view_loss(student, teacher).item() == pytest.approx((0.6**2 + 0.2**2 + 0 + 0) / 4)
+
+
+def test_equations_6_and_7_compare_each_pair_of_views_both_ways():
+    network = StudentTeacher(torch.nn.Identity(), torch.nn.Identity(), 2, stain_weight=0.02)
+    network.student = lambda x: x
+    network.teacher = lambda x: x * torch.tensor([1, 0])  # always (1, 0) once it is normalised
+    d1, d2, sd1, sd2 = torch.tensor([[[3.0, 4.0]], [[4.0, 3.0]], [[5.0, 0.0]], [[7.0, 24.0]]])
+    aug1 = ((0.4**2 + 0.8**2) / 2 + (0.2**2 + 0.6**2) / 2) / 2
+    aug2 = (0 + (0.72**2 + 0.96**2) / 2) / 2
+    assert network.loss([d1, d2, sd1, sd2]).item() == pytest.approx(aug1 + 0.02 * aug2)
 
 
 def test_the_schedules():

@@ -70,6 +70,14 @@ def test_distance_is_between_directions(head):
         )
 
 
+def test_distance_is_the_root_mean_square_of_euclidean_distances(head):
+    readout = Readout([head], PatternHead(2), torch.tensor([[0.0, 3.0], [-2.0, 0.0]]))
+    # (1, 0) lies √2 and 2 from these, and (0, 1) lies 0 and √2.
+    first, second = math.sqrt((2 + 4) / 2), math.sqrt((0 + 2) / 2)
+    distance = readout(torch.eye(2), torch.tensor([1, 0.5]))[2].item()
+    assert distance == pytest.approx((first + 0.25 * second) / 1.25)
+
+
 def test_an_embedding_is_the_mean_over_tissue():
     backbone = torch.nn.Module()
     backbone.forward_features = torch.nn.AvgPool2d(32)

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
-from support import read_rows, tsor, write_slide
+from support import read_rows, write_slide
+from typer.testing import CliRunner
 
 from napari_tsor import (
     EvaluateConfig,
@@ -18,6 +19,7 @@ from napari_tsor import (
     make_phantom,
     write_phantom,
 )
+from napari_tsor.cli.commands import app
 from napari_tsor.prostate.cohorts.cohort import LabelledSlide
 from napari_tsor.prostate.evaluation.attention_overlap import overlap
 from napari_tsor.prostate.evaluation.metrics import Predictions, score, weighted_metrics
@@ -113,10 +115,9 @@ def test_the_command_reports_on_a_panda_shaped_folder(demo, tmp_path):
     write_slide(tmp_path / "train_images/blank.tiff", np.full((600, 600, 3), 250, np.uint8))
     (tmp_path / "train.csv").write_text("\n".join([*rows, "blank,=south,2", "absent,=south,2"]))
     out = tmp_path / "out"
-    done = tsor(
-        "evaluate", "--slides", tmp_path / "train_images", "--model", demo.model, "--out", out
-    )
-    assert done.returncode == 0, done.stderr
+    options = ["--slides", tmp_path / "train_images", "--model", demo.model, "--out", out]
+    done = CliRunner().invoke(app, ["evaluate", *map(str, options)], catch_exceptions=False)
+    assert done.exit_code == 0, done.stderr
     assert "Scored: 6 of the 7 unseen synthetic slides" in done.stdout
 
     (model,) = json.loads((out / "metrics.json").read_bytes())["models"]

@@ -83,7 +83,7 @@ def run(words):
 def measure(job, settings, folder):
     def rounds(front):
         clear_caches(["patches", "embeddings", "sections"])
-        ending = ".csv" * (job == "crc predict")
+        ending = ".csv" if job == "crc predict" else ""
         return [settings | {"out": folder / f"{job}-{front}-{n}{ending}"} for n in range(2)]
 
     def through(front):

@@ -82,7 +82,9 @@ def main():
     options = parser.parse_args()
     shared = {"slides": options.folder / "slides", "labels": options.folder / "labels.csv"}
     shared |= {"module": options.module, "epochs": options.epochs}
-    names = ["patch labels"] + ["kappa", "detection AUC", "graded"] * (not options.module)
+    names = ["patch labels"]
+    if not options.module:
+        names += ["kappa", "detection AUC", "graded"]
     print_row("preset", "stain", *names)
     for preset in options.presets:
         runs = [

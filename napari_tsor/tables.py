@@ -218,8 +218,8 @@ def _too_large(path: Path) -> TableError:
 
 def _decode(path: Path, content: bytes) -> tuple[str, str]:
     """Return the text and its encoding, found as Firefox finds them."""
-    import chardetng_py  # type: ignore[import-untyped]
-    import webencodings  # type: ignore[import-untyped]
+    import chardetng_py
+    import webencodings
 
     # A Western domain settles close calls for cp1252: a table has little prose to judge by.
     label = chardetng_py.detect(content, allow_utf8=True, tld=b"edu")

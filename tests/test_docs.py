@@ -65,9 +65,12 @@ def shortened(words, lab):
     if words[0] != "train":
         return [word for word in words if word != "--scheduler" and "tcp://" not in word]
     tiny = ["--encoder", lab["encoder"], "--encoder-weights", lab["encoder_weights"]]
-    brief = ["--epochs", 1, "--batch-size", 4, "--patches-per-class", 4] * ("paper" in words)
-    only_check = ["--check"] * ("--ablation" in words)  # four runs, which test_modules makes
-    return [*words, *map(str, [*tiny, *brief, *only_check, "--views", 1, "--overwrite"])]
+    options = [*tiny, "--views", 1, "--overwrite"]
+    if "paper" in words:
+        options += ["--epochs", 1, "--batch-size", 4, "--patches-per-class", 4]
+    if "--ablation" in words:  # four runs, which test_modules makes
+        options.append("--check")
+    return [*words, *map(str, options)]
 
 
 @pytest.mark.usefixtures("desk", "short_head_fitting")

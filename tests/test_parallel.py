@@ -39,7 +39,7 @@ def test_results_come_in_order_and_only_so_many_wait_behind_a_slow_one():
         listener(Notice(str(number)))
         while number == 0 and len(begun) < parallel._HELD:
             time.sleep(0.01)
-        time.sleep(0.2 * (number == 0))
+        time.sleep(0.2 if number == 0 else 0)
         return number
 
     def listen(event):

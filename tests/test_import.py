@@ -73,3 +73,8 @@ def test_the_users_own_setting_is_kept(unset, monkeypatch):
     monkeypatch.setenv("GOMP_SPINCOUNT", "7")
     stop_spinning()
     assert (os.environ["GOMP_SPINCOUNT"], os.environ["KMP_BLOCKTIME"]) == ("7", "0")
+
+
+def test_only_the_products_own_window_freezes_the_garbage_collector():
+    files = (ROOT / "napari_tsor").rglob("*.py")
+    assert [path.name for path in files if b"gc.freeze(" in path.read_bytes()] == ["launch.py"]

@@ -12,9 +12,9 @@ from pathlib import Path
 
 def in_python(job, settings):
     import napari_tsor
-    from napari_tsor.openmp import stop_spinning
+    from napari_tsor.own_process import prepare_process
 
-    stop_spinning()  # as the other fronts do
+    prepare_process()  # as the other fronts do
     function, config = {
         "grade": ("grade", "GradeConfig"),
         "train": ("train", "TrainConfig"),

@@ -10,10 +10,11 @@ from support import shorten_training, tiny_encoder, tsor, write_slide
 
 import napari_tsor
 from napari_tsor import make_phantom, write_phantom
+from napari_tsor.own_process import prepare_process
 from napari_tsor.progress import ignore
 from napari_tsor.prostate.inference.runtime import with_openvino
-from napari_tsor.prostate.training.pretrained import pretrained_encoder
 
+prepare_process()  # test processes train side by side, and must not spin
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -102,6 +103,8 @@ def panda_slide(real_data):
 @pytest.fixture(scope="session")
 def mosaic_model(real_data, home):
     """What `tsor train` makes of real tissue, with its default settings."""
+    from napari_tsor.prostate.training.pretrained import pretrained_encoder  # imports torch
+
     mosaics, run = real_data / "prostate/mosaics", home / "mosaics"
     with FileLock(home / "training-mosaics"):
         if not (run / "model").exists():

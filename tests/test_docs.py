@@ -106,3 +106,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(named) > 20
+    assert [name for name in named if not any((ROOT / "napari_tsor").rglob(name))] == []

@@ -6,14 +6,12 @@ import os
 import pytest
 from support import ROOT, python
 
-from napari_tsor.openmp import NO_SPINNING, stop_spinning
+from napari_tsor.own_process import NO_SPINNING, prepare_process
 
 MAY_ACT_ON_IMPORT = {
     "cli/__main__.py": "It is the program.",
     "cli/commands.py": "It assembles its own commands.",
-    "crc/search/tpe.py": "It quietens Optuna, which would log every trial.",
     "prostate/inference/runtime/with_openvino.py": "It keeps OpenVINO from sending telemetry.",
-    "slides/formats/tiff_source.py": "It keeps tifffile's log off the terminal.",
 }
 
 
@@ -71,7 +69,7 @@ runpy.run_module(f"napari_tsor.{program}", run_name="__main__")"""
 
 def test_the_users_own_setting_is_kept(unset, monkeypatch):
     monkeypatch.setenv("GOMP_SPINCOUNT", "7")
-    stop_spinning()
+    prepare_process()
     assert (os.environ["GOMP_SPINCOUNT"], os.environ["KMP_BLOCKTIME"]) == ("7", "0")
 
 

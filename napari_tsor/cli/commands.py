@@ -28,7 +28,7 @@ from napari_tsor.cli.options import (
     given_options,
 )
 from napari_tsor.cli.terminal import plain_errors, progress_bar
-from napari_tsor.openmp import stop_spinning
+from napari_tsor.own_process import prepare_process
 
 app = typer.Typer(
     help="Grade prostate biopsies. For research use; not a certified medical device.",
@@ -48,7 +48,7 @@ def main() -> None:
     # Dask logs tracebacks about a lost scheduler, which the command reports in one line.
     quiet = dict.fromkeys(("distributed", "distributed.client"), "critical")
     os.environ.setdefault("DASK_DISTRIBUTED__LOGGING", repr(quiet))
-    stop_spinning()
+    prepare_process()
     app(prog_name="tsor")
 
 

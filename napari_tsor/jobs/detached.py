@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from napari_tsor.errors import describe
-from napari_tsor.openmp import stop_spinning
+from napari_tsor.own_process import prepare_process
 from napari_tsor.progress import Event, Notice
 from napari_tsor.prostate.config import TrainConfig
 from napari_tsor.prostate.training.run_folder import Run
@@ -53,7 +53,7 @@ def _main(run: Path, settings: bytes) -> None:
 
 
 if __name__ == "__main__":
-    stop_spinning()
+    prepare_process()
     try:
         _main(Path(sys.argv[1]), sys.stdin.buffer.read())
     except Exception as error:

@@ -12,7 +12,7 @@ from typing import IO
 
 from napari_tsor.errors import CancelledError, describe
 from napari_tsor.jobs.messages import Cancel, Failed, Finished, StartJob, receive, send
-from napari_tsor.openmp import stop_spinning
+from napari_tsor.own_process import prepare_process
 from napari_tsor.progress import Event, Progress
 
 _REPORT_EVERY_S = 0.05
@@ -69,5 +69,5 @@ def _run(request: StartJob, cancelled: set[int], replies: IO[bytes]) -> None:
 
 
 if __name__ == "__main__":
-    stop_spinning()
+    prepare_process()
     serve()

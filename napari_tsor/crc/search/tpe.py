@@ -18,8 +18,6 @@ _BATCH = 10
 _CHECKS = (1, 3, 9)
 """After this many batches of folds, a trial outside the best third so far is stopped."""
 
-optuna.logging.set_verbosity(optuna.logging.WARNING)
-
 
 @dataclass(frozen=True)
 class Tuned:
@@ -44,6 +42,7 @@ def tune(classifier: str, folds: Folds, budget: SearchBudget, seed: int) -> Tune
     """Return the settings with the best mean AUROC among `budget.trials` trials."""
     if classifier == "NB":  # Table 6 gives it nothing to tune
         return score_untuned(classifier, folds)
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it would log every trial
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(20, budget.trials // 2)),

@@ -1,6 +1,5 @@
 """TIFF pyramids, decoded tile by tile. Several times quicker than going through OpenSlide."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -40,8 +39,6 @@ from napari_tsor.slides.source import (
 _WHITE_IS_ZERO, _BLACK_IS_ZERO = 0, 1
 _APERIO_JPEG_2000 = (33003, 33005)
 _JPEG_2000 = (*_APERIO_JPEG_2000, 33004, 34712)
-# Our own message names the cause; with no handler, its log would print a second one.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class TiffSource(Source):

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, distributed
 
 from napari_tsor.errors import TsorError
+from napari_tsor.own_process import NO_SPINNING
 
 _MEETING_PLACE = "TSOR_MEETING_PLACE"
 _TIME_TO_MEET = timedelta(minutes=10)
@@ -96,7 +97,7 @@ def _start_followers(size: int, run: Path, device: str, stack: ExitStack) -> str
     command = [sys.executable, "-P", "-m", f"{__package__}.run_module", str(run.absolute()), device]
     for rank in map(str, range(1, size)):
         ranks = {"WORLD_SIZE": str(size), "RANK": rank, "LOCAL_RANK": rank}
-        follower = subprocess.Popen(command, env={**os.environ, **shared, **ranks})
+        follower = subprocess.Popen(command, env={**NO_SPINNING, **os.environ, **shared, **ranks})
         stack.enter_context(follower)
         stack.callback(follower.kill)
     return place.as_uri()

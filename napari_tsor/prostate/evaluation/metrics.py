@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_tsor.prostate.evaluation.results import MetricEstimate, Scores
 from napari_tsor.prostate.gleason import GRADES
-from napari_tsor.stats import RESAMPLES, Floats, bootstrap, weighted_auc
+from napari_tsor.stats import Floats, bootstrap, weighted_auc
 
 _MIN_DEFINED = 0.9
 """A metric gets an interval only if this share of the bootstrap samples define it."""
@@ -70,7 +69,7 @@ def weighted_metrics(predictions: Predictions, weights: Floats) -> dict[str, Flo
     found, cleared = observed[:, 1:, 1:].sum(axis=(1, 2)), observed[:, 0, 0]
     cancers = total - labelled[:, 0]
     return {
-        "kappa": np.array([_kappa(tuple(matrix.ravel().tolist())) for matrix in observed]),
+        "kappa": np.array([_kappa(matrix) for matrix in observed]),
         "accuracy": right.sum(axis=1) / total,
         "f1": np.nanmean(2 * right / (labelled + given), axis=1),
         "detection_accuracy": (found + cleared) / total,
@@ -81,16 +80,14 @@ def weighted_metrics(predictions: Predictions, weights: Floats) -> dict[str, Flo
     }
 
 
-@lru_cache(RESAMPLES)  # the samples of a small set repeat
-def _kappa(confusion: tuple[float, ...]) -> float:
-    """Return equation 12 for a flattened confusion matrix, or NaN if all labels are the same."""
-    from sklearn.metrics import cohen_kappa_score  # slow to load
+def _kappa(confusion: Floats) -> float:
+    """Return equation 12 for a confusion matrix, or NaN if all labels are the same."""
+    # scikit-learn's takes many times as long, which a bootstrap would feel.
+    from statsmodels.stats.inter_rater import cohens_kappa  # slow to load
 
-    labels, grades = np.divmod(np.arange(len(confusion)), len(GRADES))
-    counts = np.array(confusion)
-    if len(set(labels[counts > 0])) < 2:
+    if np.count_nonzero(confusion.sum(axis=1)) < 2:
         return np.nan
-    return cohen_kappa_score(labels, grades, weights="quadratic", sample_weight=counts)
+    return cohens_kappa(confusion, wt="quadratic", return_results=False)
 
 
 def _confusions(predictions: Predictions, weights: Floats) -> Floats:

@@ -21,7 +21,7 @@ from common import (
 )
 
 from napari_tsor import GradeConfig, grade, prepare_demo
-from napari_tsor.prostate.inference.loaded_model import Grader
+from napari_tsor.prostate.inference.loaded_model import LoadedModel
 
 
 def grade_with_heatmap(config):
@@ -42,7 +42,7 @@ def main():
         return
     model = options.model or prepare_demo().model
     baseline = Baseline(model, options.device, torch.float16 if on_gpu else torch.float32)
-    reference = Grader.reference(model)
+    reference = LoadedModel.reference(model)
     print(describe_machine(), torch.cuda.get_device_name() if on_gpu else "")
     print(f"Targets: {2 if on_gpu else 8}x the baseline, and within 0.02 of eager fp32.")
     print_row("slide", "patches", "baseline", "napari-tsor", "ratio", "from fp32", "runtime")

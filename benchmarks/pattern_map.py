@@ -28,7 +28,7 @@ from napari_tsor import make_phantom, prepare_demo, write_phantom
 from napari_tsor.prostate.cohorts.cohort import load_cohort
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.findings.statement import statement
-from napari_tsor.prostate.inference.loaded_model import Grader
+from napari_tsor.prostate.inference.loaded_model import LoadedModel
 from napari_tsor.prostate.tsor.stain import PLAIN, Restained
 from napari_tsor.slides.slide import Slide
 
@@ -184,4 +184,4 @@ if __name__ == "__main__":
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--model", type=Path)
     options = parser.parse_args()
-    jobs[options.job](Grader(options.model or prepare_demo().model, "cpu"), options.paths)
+    jobs[options.job](LoadedModel(options.model or prepare_demo().model, "cpu"), options.paths)

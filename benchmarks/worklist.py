@@ -35,7 +35,7 @@ from napari_tsor.prostate.findings.answer import Answer
 from napari_tsor.prostate.inference import result_cache
 from napari_tsor.prostate.review.records import Decision, Review
 from napari_tsor.prostate.review.store import ReviewStore
-from napari_tsor.prostate.review.worklist import Grading
+from napari_tsor.prostate.review.worklist import ChosenModel
 from napari_tsor.slides.identity import checksum, fingerprint
 
 BIOPSIES = 7
@@ -67,7 +67,7 @@ def long_list(folder, size, model):
     tifffile.imwrite(
         folder / "seed", np.full((64, 64, 3), 230, np.uint8), compression="zlib", **scale
     )
-    seed, key, now = (folder / "seed").read_bytes(), Grading.of(model).key, datetime.now(UTC)
+    seed, key, now = (folder / "seed").read_bytes(), ChosenModel.of(model).key, datetime.now(UTC)
     draw, answers, rows, reviews = random.Random(size), {}, [], []
     for number in range(size):
         path = folder / f"slide {number}.tiff"

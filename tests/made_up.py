@@ -16,7 +16,7 @@ from napari_tsor.prostate.findings.needle_score import needle_score
 from napari_tsor.prostate.findings.pattern_map import PatternMap
 from napari_tsor.prostate.findings.types import ModelOutput
 from napari_tsor.prostate.inference import result_cache
-from napari_tsor.prostate.review.worklist import Grading
+from napari_tsor.prostate.review.worklist import ChosenModel
 from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.source import PixelSize
 
@@ -101,6 +101,6 @@ def made_up(path, *cores, isup=None, sure=0.9):
 
 def as_if_graded(*results, model=MODEL):
     """Put results where a worklist with that model will find them."""
-    key = Grading.of(model).key
+    key = ChosenModel.of(model).key
     for result in results:
         assert result_cache.remember_result(key, Corrections(), result)

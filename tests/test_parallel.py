@@ -94,7 +94,7 @@ def test_a_cluster_grades_as_this_computer_does_though_a_worker_is_killed(
     config = GradeConfig(slides=slides, model=demo.model, out=tmp_path / "here")
     here = grade(config)
     share_networks(home, cluster)
-    monkeypatch.setattr("napari_tsor.prostate.inference.loaded_model.warm_grader", None)
+    monkeypatch.setattr("napari_tsor.prostate.inference.loaded_model.warm_loaded_model", None)
 
     def kill_one(event):
         if event == Progress("Grading slides", 1, len(slides)):

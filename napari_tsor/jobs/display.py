@@ -21,18 +21,18 @@ class Graded:
 
 def warm_up(model: Path, device: str, listener: Listener) -> None:
     """Load a model ahead of time, so that the first slide is graded sooner."""
-    from napari_tsor.prostate.inference.loaded_model import warm_grader
+    from napari_tsor.prostate.inference.loaded_model import warm_loaded_model
 
-    warm_grader(model, device, False, listener)
+    warm_loaded_model(model, device, False, listener)
 
 
 def grade_for_display(
     config: GradeConfig, corrections: Corrections, region: Ring | None, listener: Listener
 ) -> Graded:
     """Grade the one slide in `config`, or a region of it."""
-    from napari_tsor.prostate.inference.loaded_model import warm_grader
+    from napari_tsor.prostate.inference.loaded_model import warm_loaded_model
 
-    grader = warm_grader(config.model, config.device, config.full_precision, listener)
+    grader = warm_loaded_model(config.model, config.device, config.full_precision, listener)
     (path,) = config.slides
     result = grader.grade(path, config, listener, corrections=corrections, region=region)
     return Graded(config, grader.card, result)

@@ -6,7 +6,7 @@ from support import read_rows, tsor
 
 from napari_tsor import GradeConfig, grade
 from napari_tsor.prostate.config import JobConfig
-from napari_tsor.prostate.inference.loaded_model import Grader
+from napari_tsor.prostate.inference.loaded_model import LoadedModel
 
 
 def labels_for_testing(real_data):
@@ -33,7 +33,7 @@ def test_the_command_grades_the_panda_slide_on_the_fast_path(mosaic_model, panda
     assert row["status"] in ("graded", "review")
     assert row["runtime"] == "cpu fp32 (OpenVINO)"
     assert "never saw ISUP 5" in row["notes"]
-    exact = Grader.reference(mosaic_model).grade(panda_slide, JobConfig())
+    exact = LoadedModel.reference(mosaic_model).grade(panda_slide, JobConfig())
     probabilities = [float(row[f"p_isup{isup}"]) for isup in range(6)]
     assert probabilities == pytest.approx(exact.probabilities, abs=0.02)
     assert int(row["isup"]) == exact.isup

@@ -19,7 +19,7 @@ from napari_tsor.jobs.worklist import keep
 from napari_tsor.prostate.inference.result_cache import variant
 from napari_tsor.prostate.inference.result_key import grading_key
 from napari_tsor.prostate.review.reviewer_view import ReviewerView
-from napari_tsor.prostate.review.worklist import Entry, Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Entry, Worklist
 from napari_tsor.slides.display.slide_view import warm
 
 _LOOK_FOR_REVIEWS_MS = 2000
@@ -89,7 +89,7 @@ class Session(QObject):
         self._file_changes = FileChanges()
         self.reviewer_view, self._next, self.is_loaded = None, None, False
 
-    def use(self, grading: Grading | None) -> None:
+    def use(self, grading: ChosenModel | None) -> None:
         """Show and make the answers of another model, or of none."""
         if self.reviewer_view:
             self.reviewer_view.worklist.grading = grading

@@ -34,7 +34,7 @@ from napari_tsor.gui.worklist.slide_list import SlideList
 from napari_tsor.prostate.review.agreement import describe_agreement
 from napari_tsor.prostate.review.exposure import login_name
 from napari_tsor.prostate.review.reviewer_view import Order, ReviewerView
-from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Worklist
 from napari_tsor.slides.source import BELIEVABLE_MPP
 
 if TYPE_CHECKING:
@@ -223,7 +223,7 @@ class WorklistWidget(Dock):
         self.welcome.say(f"Opening {source.name}…")
         self.loader.forget()
         self.loader.run(
-            lambda: Worklist(source, Grading.of(model) if model else None), self._on_opened
+            lambda: Worklist(source, ChosenModel.of(model) if model else None), self._on_opened
         )
 
     def export(self, choice: str) -> None:
@@ -298,10 +298,10 @@ class WorklistWidget(Dock):
             self.problem.say("")
             self.session.use(None)  # no answer may stand under another model's name
             self.link.use_model(self.model.folder)
-            load = partial(Grading.of, self.model.folder, self._mpp)
+            load = partial(ChosenModel.of, self.model.folder, self._mpp)
             self.loader.run(lambda: load().load_answers(), self._on_model)
 
-    def _on_model(self, grading: Grading) -> None:
+    def _on_model(self, grading: ChosenModel) -> None:
         if (grading.config.model, grading.config.mpp) == (self.model.folder, self._mpp):
             self.session.use(grading)
             self._arrange()

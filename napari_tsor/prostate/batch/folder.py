@@ -97,7 +97,8 @@ class Results:
         self._begin()
         result = outcome.result
         # Another file under the same name may be another patient's slide.
-        case = case or self._cases.get((str(result.path), result.fingerprint), {})
+        for known in (result.fingerprint, None):  # a slide that failed has no fingerprint
+            case = case or self._cases.get((str(result.path), known), {})
         names = self._free_names(result.slide, list(outcome.files))
         self._store(result, {**names, **case}, outcome.files, self._key)
         if result.checksum and result.status != "failed":
@@ -130,7 +131,8 @@ class Results:
 
     def detach_unlisted(self, slides: Sequence[CaseSlide], listener: Listener) -> None:
         """Take the case off each earlier result that the case's table no longer lists."""
-        cases = {slide.case for slide in slides}
+        # Where a row's file is missing for now, the earlier result may well be that row's.
+        cases = {slide.case for slide in slides} - {slide.case for slide in slides if slide.problem}
         for name, record in list(self._records.items()):
             if name in self._places or record.row.get("case") not in cases:
                 continue

@@ -14,7 +14,7 @@ from napari_tsor.prostate.config import ExportConfig, Part
 from napari_tsor.prostate.outputs import tables
 from napari_tsor.prostate.outputs.geojson import write_geojson
 from napari_tsor.prostate.review.records import DISPUTED, FEATURES
-from napari_tsor.prostate.review.worklist import Entry, Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Entry, Worklist
 from napari_tsor.slides.foreign import how_to_convert, is_foreign
 from napari_tsor.tables import quoted, write_csv
 
@@ -30,7 +30,7 @@ _LABEL_COLUMNS = ("slide", "isup", "gleason", "patient")
 
 def export_worklist(config: ExportConfig, listener: Listener = ignore) -> list[str]:
     """Write the chosen parts, and return what the user should be told."""
-    grading = Grading.of(config.model, config.mpp) if config.model else None
+    grading = ChosenModel.of(config.model, config.mpp) if config.model else None
     worklist = Worklist(config.source, grading).load()
     cases = _chosen_cases(worklist, config.cases)
     with exporting(config) as draft:

@@ -1,9 +1,11 @@
 """Find which columns of a case table give the slide, case, patient, site, part and block."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 from napari_tsor.prostate.cohorts import redcap
+from napari_tsor.prostate.cohorts.label_table import id_key
 from napari_tsor.prostate.cohorts.table_columns import (
     CASE_NAMES,
     GDC_PATIENT_NAMES,
@@ -37,6 +39,7 @@ _PART_NAMES = f"(specimen)?(part|specimen|jar|pot|container|vial){_LABEL}|side|l
 _ABOUT_A_SECTION = re.compile(
     "level|section|stain|recut|deeper|marker|antibody|ihc|scan|slide|file|image|barcode|date|time"
     "|magnif|mpp|note|comment|remark|diagnos|gleason|isup|grade|tumou?r|cancer|length|redcap"
+    "|pathologist|review|reader|signed|result|finding"
 )
 _PLACE_WORD = re.compile(
     r"\b(left|right|lt|rt|apex|apical|base|basal|mid|lateral|medial|anterior|posterior|transition"
@@ -56,7 +59,7 @@ def find_columns(sheet: Table) -> Columns:
     """Return the columns for each role.
 
     Every column that says where tissue was taken is used, whether its header or its cells show
-    that. The first is the site, and the others count with the part.
+    that. The first is the site, and any other that tells slides apart counts with the part.
     """
     headers = sheet.header.cells
     columns = _columns_by_name(headers)
@@ -69,9 +72,30 @@ def find_columns(sheet: Table) -> Columns:
         *columns_named(headers, _CORE_NAMES),
     ]
     for index in places:
-        if not any(index in taken for taken in columns.values()):
-            columns["part" if columns["site"] else "site"].append(index)
+        if any(index in taken for taken in columns.values()):
+            continue
+        if not columns["site"]:
+            columns["site"].append(index)
+        elif _tells_slides_apart(sheet, columns, index):
+            columns["part"].append(index)
     return columns
+
+
+def _tells_slides_apart(sheet: Table, columns: Columns, column: int) -> bool:
+    """Return whether a column puts two slides of one block in different places.
+
+    A cell that was left empty on a block's further levels does not.
+    """
+    of_block = [index for role in ("case", "site", "block", "part") for index in columns[role]]
+    places: dict[tuple[str, ...], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for row in sheet.rows:
+        if not is_blank(row.cells[column]):
+            block = tuple(id_key(row.cells[index]) for index in of_block)
+            places[block][row.cells[columns["slide"][0]]].add(id_key(row.cells[column]))
+    return any(
+        len(by_slide) > 1 and not set.intersection(*by_slide.values())
+        for by_slide in places.values()
+    )
 
 
 def unknown_columns(sheet: Table, columns: Columns) -> list[int]:

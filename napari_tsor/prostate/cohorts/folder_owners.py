@@ -14,6 +14,8 @@ Folders = tuple[str, ...]
 
 # A few mistaken rows can make one patient's folder seem shared. This many patients cannot.
 _PATIENTS_OF_A_SURE_BATCH = 4
+_DATE = re.compile(r"(19|20)\d\d([-_. ]?(0[1-9]|1[0-2])([-_. ]?[0-3]\d)?)?")
+_KIND_OF_SLIDE = re.compile(r"h&?e|ihc|immuno\w*|re(scan|cut)s?|levels|deepers?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,9 @@ class FolderOwners:
                     self._patients_in[path[:depth]].add(row.owner)
         # If "2024-03" holds several patients, then "2024-04" is no patient's folder either.
         self._batch_forms = {
-            _form(path[-1]) for path, patients in self._patients_in.items() if len(patients) > 1
+            _batch_form(path[-1])
+            for path, patients in self._patients_in.items()
+            if len(patients) > 1
         }
 
     def is_anyones(self, name: str) -> bool:
@@ -80,6 +84,8 @@ class FolderOwners:
         if self.is_own([name], row):
             return False
         is_batch = len(self._patients_in.get(folder, ())) >= _PATIENTS_OF_A_SURE_BATCH
+        if is_batch and len(self._keys & _keys_in(name)) > 1:  # a range, such as "P001-P050"
+            return False
         if self.is_anyones(name):
             return not (is_batch and name.isdecimal())  # batch "1" is not patient 1's
         if is_batch:
@@ -103,9 +109,13 @@ class FolderOwners:
         if re.sub(r"\d+", "0", name) != re.sub(r"\d+", "0", own) or _numbers(name) == _numbers(own):
             return False
         is_same_length = _form(name) == _form(own)
-        if is_same_length and not own.isdecimal():  # a bare number may be a year or a date
-            return True
-        return (is_same_length or is_code(own)) and _form(name) not in self._batch_forms
+        if not (is_same_length or is_code(own)):
+            return False
+        is_shared = _batch_form(name) in self._batch_forms
+        if _DATE.fullmatch(name) and not _DATE.fullmatch(own):
+            return not (is_shared or (own.isdecimal() and not is_same_length))
+        # Ids run from 999 to 1000, so only a name of quite another length can be a batch's.
+        return not (is_shared and abs(len(name) - len(own)) > 1)
 
 
 def plain(text: str) -> str:
@@ -138,6 +148,16 @@ def _keys_in(name: str) -> frozenset[str]:
 
 def _form(name: str) -> str:
     return re.sub(r"\d", "0", name)
+
+
+def _batch_form(name: str) -> tuple[str, bool]:
+    """Return what the names of one lab's batch folders have in common."""
+    return _form(name), bool(_DATE.fullmatch(name))
+
+
+def is_kind_of_slide(name: str) -> bool:
+    """Return whether a folder is named for what its slides are, such as "IHC" or "rescans"."""
+    return bool(_KIND_OF_SLIDE.fullmatch(name))
 
 
 def _numbers(text: str) -> list[str]:

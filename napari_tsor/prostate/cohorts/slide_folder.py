@@ -20,6 +20,7 @@ from napari_tsor.prostate.cohorts.folder_owners import (
     WantedSlide,
     holds_id,
     is_code,
+    is_kind_of_slide,
     plain,
 )
 from napari_tsor.prostate.cohorts.label_table import id_key
@@ -152,7 +153,9 @@ class SlideFolder:
             folders.append(root[:-1])
         if any(self._owners.is_anothers(one, row) for one in folders if one[-1] not in written):
             return True
-        return not set(below) <= set(written) and self._owners.belongs_elsewhere(whole, row)
+        if all(folder in written or is_kind_of_slide(folder) for folder in below):
+            return False
+        return self._owners.belongs_elsewhere(whole, row)
 
     @cached_property
     def _claimed(self) -> set[Path]:

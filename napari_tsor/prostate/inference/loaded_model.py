@@ -44,7 +44,7 @@ _USABLE_KAPPA = 0.5
 _UNCORRECTED = Corrections()
 
 
-class Grader:
+class LoadedModel:
     """A model that is loaded on a device and grades one slide at a time."""
 
     def __init__(
@@ -199,10 +199,12 @@ def _doubts_about_grade(card: ModelCard, probabilities: list[float], isup: int) 
     return doubts
 
 
-_WARM_GRADER = WarmModel[Grader]()
+_WARM_GRADER = WarmModel[LoadedModel]()
 
 
-def warm_grader(model: Path, device: str, full_precision: bool, listener: Listener) -> Grader:
+def warm_loaded_model(
+    model: Path, device: str, full_precision: bool, listener: Listener
+) -> LoadedModel:
     """Return the grader of the last call, or a new one if the model or settings have changed."""
     key = (
         model_folder(model).resolve(),
@@ -211,5 +213,5 @@ def warm_grader(model: Path, device: str, full_precision: bool, listener: Listen
         full_precision,
     )
     return _WARM_GRADER.get(
-        key, lambda: Grader(model, device, full_precision=full_precision, listener=listener)
+        key, lambda: LoadedModel(model, device, full_precision=full_precision, listener=listener)
     )

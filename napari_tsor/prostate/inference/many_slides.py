@@ -18,7 +18,7 @@ from napari_tsor.prostate.tsor.stain import PLAIN, View
 from napari_tsor.slides.files import slide_name
 
 if TYPE_CHECKING:
-    from napari_tsor.prostate.inference.loaded_model import Grader
+    from napari_tsor.prostate.inference.loaded_model import LoadedModel
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class _GradingWork:
     model: Path
     settings: JobConfig
     key: str
-    _grader: "Grader | None" = None
+    _grader: "LoadedModel | None" = None
 
     def __call__(self, request: Request, listener: Listener) -> GradedSlide:
         grader = self.grader(listener)
@@ -91,14 +91,16 @@ class _GradingWork:
         except Exception as error:
             return GradedSlide(failure(request.path, grader.card, slide_fault(error)))
 
-    def grader(self, listener: Listener) -> "Grader":
+    def grader(self, listener: Listener) -> "LoadedModel":
         """Return the loaded model, after checking that it is the one that the run began with."""
         # A run that only hands out work, or has none left, need not load a runtime.
-        from napari_tsor.prostate.inference.loaded_model import warm_grader
+        from napari_tsor.prostate.inference.loaded_model import warm_loaded_model
 
         settings = self.settings
         if self._grader is None:
-            grader = warm_grader(self.model, settings.device, settings.full_precision, listener)
+            grader = warm_loaded_model(
+                self.model, settings.device, settings.full_precision, listener
+            )
             if grading_key(grader.card, settings) != self.key:
                 raise ModelError(f"{self.model} is no longer the model that this run began with.")
             self._grader = grader

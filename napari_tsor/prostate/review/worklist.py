@@ -40,7 +40,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Grading:
+class ChosenModel:
     """A model with its settings, and its answers so far."""
 
     config: GradeConfig
@@ -69,7 +69,7 @@ class Worklist:
     the slides, `load` reads the reviews and answers, and `identify` ties them to the files.
     """
 
-    def __init__(self, source: Path, grading: Grading | None = None) -> None:
+    def __init__(self, source: Path, grading: ChosenModel | None = None) -> None:
         self.source = source = source.absolute()
         if not source.exists():
             raise SlideError(f"{source} does not exist.")

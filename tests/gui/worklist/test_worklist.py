@@ -20,7 +20,7 @@ from napari_tsor.prostate.findings.answer import Grade
 from napari_tsor.prostate.findings.corrections import Corrections, Length
 from napari_tsor.prostate.review.reviewer_view import ReviewerView
 from napari_tsor.prostate.review.store import REVIEW_FILE
-from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Worklist
 from napari_tsor.slides.identity import checksum, fingerprint
 
 
@@ -100,7 +100,7 @@ def rows(worklist):
 
 def stored(folder, name):
     """What another window finds."""
-    other = Worklist(folder, Grading.of(MODEL)).load()
+    other = Worklist(folder, ChosenModel.of(MODEL)).load()
     other.identify(other.entries)
     (entry,) = (entry for entry in other.entries if entry.listed.name == name)
     return other, entry, other.reviews(entry)

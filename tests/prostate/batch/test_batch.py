@@ -27,7 +27,7 @@ from napari_tsor.prostate.model_card import read_card
 from napari_tsor.prostate.outputs.geojson import geojson
 from napari_tsor.prostate.outputs.tables import core_rows, row
 from napari_tsor.prostate.review.exposure import Exposures
-from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Worklist
 from napari_tsor.slides.identity import checksum, fingerprint
 from napari_tsor.slides.source import PixelSize
 
@@ -84,7 +84,9 @@ class Archive:
 def archive(tmp_path, monkeypatch):
     monkeypatch.setenv("TSOR_HOME", str(tmp_path / "home"))
     archive = Archive(tmp_path)
-    monkeypatch.setattr("napari_tsor.prostate.inference.loaded_model.warm_grader", archive.grader)
+    monkeypatch.setattr(
+        "napari_tsor.prostate.inference.loaded_model.warm_loaded_model", archive.grader
+    )
     return archive
 
 
@@ -208,6 +210,7 @@ def test_a_case_follows_its_table_and_its_slides_content(archive):
 
     assert cases("b/t,S-99") == [("t", "S-99")]
     assert cases(slides=[archive.slides / "b/t.tiff"], mpp=0.5) == [("t", "S-99")]
+    assert ("t", "S-99") in cases("a/s [é],S-99", "gone,S-99")
     assert cases("a/s [é],S-99") == [("t", ""), ("s [é]", "S-99")]
 
 
@@ -229,7 +232,7 @@ def test_a_change_that_the_fingerprint_misses_is_graded_again_and_keeps_its_revi
     archive.results[identity] = replace(result, fingerprint=identity)
 
     def listed():
-        worklist = Worklist(path.parent, Grading.of(MODEL)).load()
+        worklist = Worklist(path.parent, ChosenModel.of(MODEL)).load()
         worklist.identify(worklist.entries)
         return worklist.entries[-1].fingerprint, worklist.answer(worklist.entries[-1]) is not None
 

@@ -40,6 +40,8 @@ SITE_HEADERS = (
         ("From,block", ["LA,1", "RB,1", "LA,1"], [[0, 2], [1]]),
         ("site,Seite,block", ["Apex,L,1", "Apex,R,1"], [[0], [1]]),
         ("site,zone,block", ["Left,PZ,1", "Left,TZ,1"], [[0], [1]]),
+        ("site,zone,block", ["Left,PZ,1", "Left,,1"], [[0, 1]]),
+        ("site,Pathologist,block", ["Left,LM,1", "Left,RB,1"], [[0, 1]]),
         ("Cut,block", ["L1,1", "L2,1"], [[0, 1]]),
         ("Level,Stain,Comment,block", ["1,HE,left edge,1", "2,PIN4,right edge,1"], [[0, 1]]),
         ("block,cassette label", ["A1,S1-A1", "A2,S1-A2", "A1,S1-A1"], [[0, 2], [1]]),

@@ -14,7 +14,7 @@ from napari_tsor.prostate.case_report.totals import ReportedSlide
 from napari_tsor.prostate.config import ExportConfig
 from napari_tsor.prostate.findings.answer import Grade
 from napari_tsor.prostate.review.reviewer_view import ReviewerView
-from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Worklist
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -24,7 +24,7 @@ TABLES = ("results", "labels", "geojson")
 def reviewed(folder, *slides):
     """Each slide is its cores and the reviewer's grade."""
     as_if_graded(*(made_up(folder / f"s{n}.tiff", *cores) for n, (cores, _) in enumerate(slides)))
-    worklist = Worklist(folder, Grading.of(MODEL)).load()
+    worklist = Worklist(folder, ChosenModel.of(MODEL)).load()
     worklist.identify(worklist.entries)
     for entry, (_, grade) in zip(worklist.entries, slides, strict=True):
         ReviewerView(worklist, "Ann").decide(entry, worklist.reviews(entry), grade)

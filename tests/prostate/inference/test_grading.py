@@ -133,9 +133,9 @@ def test_borderline_slides_keep_their_grade_for_review(demo, tmp_path, part, cha
     ],
 )
 def test_an_unsure_model_asks_for_review(demo, above, status, isup):
-    from napari_tsor.prostate.inference.loaded_model import Grader
+    from napari_tsor.prostate.inference.loaded_model import LoadedModel
 
-    grader, logits = Grader(demo.model, "cpu"), np.log(above) - np.log1p(np.negative(above))
+    grader, logits = LoadedModel(demo.model, "cpu"), np.log(above) - np.log1p(np.negative(above))
     grader.readout = lambda _, shares: (logits, shares / shares.sum(), 0.1)
     path = demo.slide.with_name(f"synthetic-isup{isup}.tiff")
     result = grader.grade(path, GradeConfig(slides=[path], model=demo.model))

@@ -12,7 +12,7 @@ from napari_tsor.progress import ignore
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.findings.corrections import Corrections
 from napari_tsor.prostate.findings.statement import describe_region, statement
-from napari_tsor.prostate.inference.loaded_model import Grader, warm_grader
+from napari_tsor.prostate.inference.loaded_model import LoadedModel, warm_loaded_model
 from napari_tsor.prostate.inference.trim_glass import Window
 from napari_tsor.prostate.outputs import pictures
 from napari_tsor.slides.files import SYNTHETIC_MARK
@@ -20,7 +20,7 @@ from napari_tsor.slides.files import SYNTHETIC_MARK
 
 @pytest.fixture(scope="module")
 def grade_with(demo):
-    grader = warm_grader(demo.model, "cpu", False, ignore)
+    grader = warm_loaded_model(demo.model, "cpu", False, ignore)
     return lambda path, **options: grader.grade(path, JobConfig(), **options)
 
 
@@ -102,7 +102,9 @@ def test_a_second_section_of_a_core_is_not_added(grade_with, four_three, tmp_pat
 
 def test_a_model_of_format_1_maps_a_specimen_that_gets_no_score():
     stored = FIXTURES / "model-format-1"
-    result = Grader(stored, "cpu").grade(stored / "synthetic.tiff", JobConfig(specimen="other"))
+    result = LoadedModel(stored, "cpu").grade(
+        stored / "synthetic.tiff", JobConfig(specimen="other")
+    )
     assert (result.status, result.isup, result.findings.cores) == ("refused", None, ())
     found = result.findings.pattern_map
     assert found.cell_um <= 64

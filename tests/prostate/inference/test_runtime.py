@@ -10,7 +10,7 @@ from support import FIXTURES, noise, python
 from napari_tsor import Notice, TsorError, read_card
 from napari_tsor.prostate.config import JobConfig
 from napari_tsor.prostate.inference import loaded_model as grader_module
-from napari_tsor.prostate.inference.loaded_model import Grader
+from napari_tsor.prostate.inference.loaded_model import LoadedModel
 from napari_tsor.prostate.inference.runtime import devices, with_openvino
 from napari_tsor.prostate.inference.runtime.base import Encoded, EncoderWeights
 from napari_tsor.prostate.inference.runtime.with_torch import TorchEncoder
@@ -38,8 +38,8 @@ def weights(demo):
     ],
 )
 def test_fast_paths_agree_with_eager_fp32(demo, device, full_precision, runtime, tolerance):
-    fast = Grader(demo.model, device, full_precision=full_precision)
-    reference = Grader.reference(demo.model)
+    fast = LoadedModel(demo.model, device, full_precision=full_precision)
+    reference = LoadedModel.reference(demo.model)
     for path in sorted(demo.slide.parent.iterdir())[:: 1 if device == "cuda" else 4]:
         result, exact = (grader.grade(path, JobConfig()) for grader in (fast, reference))
         assert result.runtime == runtime
@@ -116,11 +116,11 @@ def test_half_precision_is_allowed_only_where_it_held(demo, monkeypatch, drift, 
     card = read_card(demo.model).model_copy(update={"half_precision_drift": drift})
     monkeypatch.setattr(grader_module, "check_files", lambda _: card)
     monkeypatch.setattr(grader_module, "open_encoder", lambda *_, **options: options["half"])
-    assert Grader(demo.model, "cpu").encoder is half
+    assert LoadedModel(demo.model, "cpu").encoder is half
 
 
 def test_an_overflow_is_redone_in_fp32(demo, phantom_file):
-    grader = Grader(demo.model, "cpu")
+    grader = LoadedModel(demo.model, "cpu")
     expected = grader.grade(phantom_file, JobConfig())
 
     def overflowing(patches):
@@ -135,7 +135,7 @@ def test_an_overflow_is_redone_in_fp32(demo, phantom_file):
 
 
 def test_torch_takes_over_from_a_failed_conversion(demo, phantom_file, monkeypatch):
-    expected = Grader(demo.model, "cpu").grade(phantom_file, JobConfig())
+    expected = LoadedModel(demo.model, "cpu").grade(phantom_file, JobConfig())
 
     def fail(*_):
         raise with_openvino.ConversionError("unknown operator")
@@ -144,7 +144,7 @@ def test_torch_takes_over_from_a_failed_conversion(demo, phantom_file, monkeypat
     monkeypatch.setattr(with_openvino, "OpenVinoEncoder", unshared)
     monkeypatch.setattr(with_openvino, "_cached", fail)
     events = []
-    result = Grader(demo.model, "cpu", listener=events.append).grade(phantom_file, JobConfig())
+    result = LoadedModel(demo.model, "cpu", listener=events.append).grade(phantom_file, JobConfig())
     assert result.runtime == "cpu fp32 (torch)"
     assert result.probabilities == pytest.approx(expected.probabilities, abs=1e-3)
     assert any(isinstance(event, Notice) and "slower" in event.text for event in events)
@@ -153,12 +153,12 @@ def test_torch_takes_over_from_a_failed_conversion(demo, phantom_file, monkeypat
 def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setattr(with_openvino, "OpenVinoEncoder", with_openvino.OpenVinoEncoder.__wrapped__)
     monkeypatch.setenv("TSOR_HOME", str(tmp_path))
-    expected = Grader(SMALL_MODEL, "cpu").grade(SMALL_SLIDE, JobConfig())
+    expected = LoadedModel(SMALL_MODEL, "cpu").grade(SMALL_SLIDE, JobConfig())
     assert expected.probabilities
     encoder, readout = tmp_path.glob("cache/networks/*/*.bin")
     for file in (encoder, readout):
         file.write_bytes(b"cut short")
-    assert Grader(SMALL_MODEL, "cpu").grade(SMALL_SLIDE, JobConfig()) == expected
+    assert LoadedModel(SMALL_MODEL, "cpu").grade(SMALL_SLIDE, JobConfig()) == expected
 
 
 def test_a_warm_model_is_loaded_once_and_freed_before_the_next():

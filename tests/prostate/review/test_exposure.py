@@ -12,7 +12,7 @@ from napari_tsor.prostate.config import ExportConfig
 from napari_tsor.prostate.findings.answer import Grade
 from napari_tsor.prostate.review.exposure import SEEN_FILE, Exposures, login_name
 from napari_tsor.prostate.review.reviewer_view import ReviewerView
-from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Worklist
 from napari_tsor.storage import data_dir
 
 pytestmark = pytest.mark.usefixtures("own_home")
@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 
 def opened(folder, who, model=MODEL, blind=False):
-    worklist = Worklist(folder, model and Grading.of(model)).load()
+    worklist = Worklist(folder, model and ChosenModel.of(model)).load()
     worklist.identify(worklist.entries)
     return ReviewerView(worklist, who, blind), worklist.entries[0]
 

@@ -19,7 +19,7 @@ from napari_tsor.prostate.review.agreement import describe_agreement
 from napari_tsor.prostate.review.reviewer_view import ReviewerView, in_case_order
 from napari_tsor.prostate.review.store import REVIEW_FILE, ReviewStore
 from napari_tsor.prostate.review.wording import describe_decision
-from napari_tsor.prostate.review.worklist import Grading, Worklist
+from napari_tsor.prostate.review.worklist import ChosenModel, Worklist
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -53,7 +53,7 @@ def folder(originals, tmp_path):
 
 
 def read(source, model=MODEL, **options):
-    opened = Worklist(source, Grading.of(model)).load()
+    opened = Worklist(source, ChosenModel.of(model)).load()
     opened.identify(opened.entries)
     return ReviewerView(opened, "Test", **options)
 

@@ -70,8 +70,11 @@ class Module2Task(Task):
     def __init__(self, job: ModuleJob, group: TrainingGroup) -> None:
         super().__init__(job, group)
         self.items = len(job.patch_set)
+        # Building an encoder draws random numbers, which must not shift the heads' first weights.
+        with torch.random.fork_rng(devices=[]):
+            teacher = self.new_encoder()
         network = StudentTeacher(
-            self.encoder, self.new_encoder(), self.encoder.size, self.settings.stain_weight
+            self.encoder, teacher, self.encoder.size, self.settings.stain_weight
         )
         # The network's parts are registered in its place, under their keys in a checkpoint.
         object.__setattr__(self, "network", network)

@@ -27,6 +27,8 @@ MAX_UNPACKED_MEGABYTES = 500
 HEADER_SEARCH_ROWS = 100
 TOP_BYTES = 250_000
 
+# The two libraries spell Thai differently, and "µm" in cp1252 is a common character in Big5.
+_READ_AS = {"cp874": "windows-874", "Big5": "windows-1252"}
 _SEPARATORS = ",;\t|"
 _ZIP, _OLD_EXCEL, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b"
 _INVISIBLE = re.compile("[\x00\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff\x1a]")
@@ -224,8 +226,7 @@ def _decode(path: Path, content: bytes) -> tuple[str, str]:
     # A Western domain settles close calls for cp1252: a table has little prose to judge by.
     label = chardetng_py.detect(content, allow_utf8=True, tld=b"edu")
     try:
-        # The two libraries spell the Thai code page differently.
-        text, encoding = webencodings.decode(content, label.replace("cp", "windows-"), "strict")
+        text, encoding = webencodings.decode(content, _READ_AS.get(label, label), "strict")
     except UnicodeError as error:
         raise TableError(
             f'{path.name} cannot be read. Save it as "CSV UTF-8" or as .xlsx.'

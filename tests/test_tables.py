@@ -209,6 +209,7 @@ def test_a_header_may_begin_with_a_hash(tmp_path, text):
         ("utf-8", ["PSA ≥10", "Left base"]),
         ("utf-16", ["Müller", "Иванов"]),
         ("cp1252", ["Muñoz", "Lefèvre"]),
+        ("cp1252", ["Centroid X µm", "Centroid Y µm", "Area µm^2", "Length µm"]),
         ("cp874", ["สมชาย ใจดี ประเทศไทย"]),
         ("cp1251", ["Иванов Иван", "Петров Пётр"]),
         ("cp932", ["山田太郎", "鈴木一郎", "佐藤たけし"]),

@@ -101,6 +101,7 @@ def test_an_outcome_filled_in_for_the_dead_alone_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("real", "odd", "is_code"),
     [
+        ((5, 60), [-1, -1, -2, -9, -9], True),
         ((0, 50), [-999, -1, -99, 9999, 999], True),
         ((-3, 3), [-99, -999.9, 99], True),
         ((1000, 50_000), [9999] * 4, True),
@@ -126,7 +127,7 @@ def test_codes_are_missing_and_measurements_are_not(tmp_path, real, odd, is_code
 
 
 @pytest.mark.parametrize(
-    ("header", "is_code"), [("delta buds", False), ("Marker", False), ("Bud count", True)]
+    ("header", "is_code"), [("delta buds", False), ("Tumour buds", True), ("Bud count", True)]
 )
 def test_minus_one_is_real_where_it_continues_a_column_of_changes(tmp_path, header, is_code):
     values = np.random.default_rng(0).poisson(2.5, 80) - 1.0
@@ -366,3 +367,27 @@ def test_exports_of_redcap_and_cbioportal(tmp_path, patient, pt, others):
     roles = [found.roles[role] for role in ("patient", "event", "pt", "stage")]
     assert roles == [patient, STATUS, pt, None]
     assert [name for name, why in found.reasons.items() if not why] == [AREA]
+
+
+@pytest.mark.parametrize(
+    ("death", "contact"),
+    [
+        ("days_to_death.demographic", "days_to_last_follow_up.diagnoses"),
+        ("Days from operation to death", "Days from operation to last follow-up"),
+    ],
+)
+def test_the_dead_get_their_time_of_death_however_the_pair_is_headed(tmp_path, death, contact):
+    table = columns()
+    days, died = 30 * np.array(table.pop(TIME)), np.array(table[STATUS]) != "Alive"
+    table |= {contact: np.where(died, days / 2, days), death: np.where(died, days, np.nan)}
+    found = cohort(tmp_path, table, time=contact, time_unit="days")
+    assert found.outcome.years * 365.25 == pytest.approx(days)
+
+
+@pytest.mark.parametrize(
+    "other", [{"Hospital no": [1, 2, 3, 4] * 20}, {"MRN": [""] * 6 + list(range(700, 774))}]
+)
+def test_a_site_code_or_a_number_with_gaps_does_not_displace_the_id(tmp_path, other):
+    table = columns()
+    found = cohort(tmp_path, {"Case ID": table.pop("Patient")} | other | table)
+    assert (found.roles["patient"], len(found.ids)) == ("Case ID", 80)

@@ -57,10 +57,7 @@ _HEADERS = {
     "treated": (r"^(pre ?)?treated$|\bneo ?adjuvant|\bpre ?op\w* (\w*therapy|treatment)",),
 }  # fmt: skip
 _LAST_CONTACT = r"last (follow ?up|follow|contact|known alive)"
-_TIME_WORDS = {
-    "day", "days", "month", "months", "year", "years", "time", "to", "until", "at", "in", "of",
-    "from", "since", "after", "surgery", "resection", "diagnosis", "patient", "date", "visit",
-}  # fmt: skip
+OTHER_ENDPOINT = re.compile(r"recur|relaps|progress|metasta|\bfree\b|\b(dfs|pfs|rfs|efs|ttr)\b")
 _IMAGE_FILE = re.compile(r"\.(q?p?tiff?|btf|svs|ndpi|scn|czi|png|jpe?g)$", re.IGNORECASE)
 
 
@@ -108,9 +105,9 @@ def time_partner(sheet: Sheet, time: str) -> tuple[str, str] | None:
 
 def _is_only_time_to(end: str, header: str) -> bool:
     """Return whether a header names this end of follow-up and no other, such as recurrence."""
-    own = words(re.sub(r"^(\w+\.)+(?=\w+_)", "", header))  # the GDC writes "diagnoses.days_to_..."
-    rest, found = re.subn(rf"\b{end}\b", "", own)
-    return bool(found) and set(rest.split()) <= _TIME_WORDS
+    rest, found = re.subn(rf"\b{end}\b", "", words(header))
+    names_another = OTHER_ENDPOINT.search(rest) or re.search(r"\b(or|death|event|last)\b", rest)
+    return bool(found) and not names_another
 
 
 def _fullest_time(sheet: Sheet, names: list[str]) -> str | None:
@@ -191,10 +188,17 @@ def _patient_ids(sheet: Sheet, free: list[str]) -> list[str]:
     # REDCap puts the record's id first, under whatever name the project gave it.
     if first in free and any(words(name).startswith("redcap ") for name in sheet.columns):
         found = [name for name in found if re.search(_HOSPITAL_NUMBER, words(name))] + [first]
-    # A hospital number that was blanked out, or is on one form of several, cannot tie the rows.
+    # A number that has gaps, or that names a hospital and not a person, cannot tie the rows.
     filled = {name: sum(not is_missing(cell) for cell in sheet.columns[name]) for name in found}
-    most = max(filled.values(), default=0)
-    return sorted(found, key=lambda name: filled[name] < 0.9 * most or _distinct(sheet, name) < 2)
+    most_filled = max(filled.values(), default=0)
+    most_distinct = max((_distinct(sheet, name) for name in found), default=0)
+
+    def is_unfit(name: str) -> bool:
+        if re.search(_HOSPITAL_NUMBER, words(name)):
+            return filled[name] < most_filled or _distinct(sheet, name) < max(2, most_distinct / 10)
+        return filled[name] < 0.9 * most_filled or _distinct(sheet, name) < 2
+
+    return sorted(found, key=is_unfit)
 
 
 def _row_names(sheet: Sheet, free: list[str], roles: Roles) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from napari_tsor.crc.config import PatientCohortConfig
 from napari_tsor.crc.outcome import CENSORED, COMPETING, EVENT, Outcome
 from napari_tsor.crc.table import cell_values, missing_codes
-from napari_tsor.crc.table.columns import Roles, time_partner, unit_in, words
+from napari_tsor.crc.table.columns import OTHER_ENDPOINT, Roles, time_partner, unit_in, words
 from napari_tsor.crc.table.patients import Patients
 from napari_tsor.crc.types import Floats, Ints, Mask
 from napari_tsor.errors import TableError
@@ -20,7 +20,6 @@ SURGICAL_DAYS = 5
 LONGEST_YEARS = 80
 MOST_UNEVEN = 0.1
 _UNKNOWN = -1
-_OTHER_ENDPOINT = re.compile(r"recur|relaps|progress|metasta|\bfree\b|\b(dfs|pfs|rfs|efs|ttr)\b")
 _NO = {"0", "no", "n", "false", "none", "untreated", "not treated"}
 
 
@@ -48,7 +47,7 @@ def read_follow_up(
     status = np.array(
         [meanings.get(cell_values.key(ends[0]), _UNKNOWN) if ends else _UNKNOWN for ends in ends_of]
     )
-    is_death = not _OTHER_ENDPOINT.search(words(" ".join([event, *config.event_value])))
+    is_death = not OTHER_ENDPOINT.search(words(" ".join([event, *config.event_value])))
     lengths_of, notes = _join_partner(patients, time, lengths_of, status, is_death)
     years = np.array([max(lengths, default=0) for lengths in lengths_of], dtype=float)
     years /= PER_YEAR[config.time_unit]
@@ -114,7 +113,7 @@ def _lengths(patients: Patients, column: str) -> list[set[float]]:
             "the days, months or years from surgery to the event or the last follow-up."
         )
     # Many patients can share a real time, as on a study's closing date, so repeats prove nothing.
-    usual = replace(missing_codes.Usual.of(times), most_repeats=None, codes=(9999,), minus_ones=0)
+    usual = replace(missing_codes.Usual.of(times), most_repeats=None, codes=(9999,))
     times = missing_codes.without(times, missing_codes.codes_in(times, usual))
     return [{times[row] for row in rows if np.isfinite(times[row])} for rows in patients.rows]
 

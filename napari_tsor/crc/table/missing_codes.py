@@ -21,7 +21,6 @@ _CODES_IF_REPEATED = (-2, -3, -4, -5, -6)
 _CANDIDATES = np.array((*CODES, *_CODES_IF_REPEATED), dtype=float)
 _FEWEST_TO_JUDGE_BY = 5
 _REPEATED = 3
-_COUNT_HEADER = re.compile(r"\b(counts?|number|num|no|n|density|area|percent\w*|pct)\b")
 _CHANGE_HEADER = re.compile(r"\b(change|delta|diff|difference|gain|loss|minus|net|shift)\b")
 
 
@@ -36,25 +35,20 @@ class Usual:
     """How often the commonest value other than zero occurs, if that was counted."""
     codes: tuple[float, ...] = ()
     """The numbers that are known to mean "missing" in this column."""
-    minus_ones: float = 0
-    """How often a real -1 could occur, in a column of whole numbers that runs down to zero."""
+    is_change: bool = False
+    """Whether the column holds changes that run down to zero, so that -1 can be real."""
 
     @classmethod
     def of(cls, values: Floats, header: str = "") -> Self:
         """Describe the values that are known and could not be a code.
 
-        `header` is in lower-case words, and may show that the column holds counts or changes.
+        `header` is in lower-case words, and may show that the column holds changes.
         """
         rest = values[np.isfinite(values) & ~np.isin(values, _CANDIDATES)]
         repeats = np.unique(rest[rest != 0], return_counts=True)[1].max(initial=1)
-        if _CHANGE_HEADER.search(header) and np.any(rest == 0):
-            minus_ones = np.inf
-        elif _COUNT_HEADER.search(header) or np.any(rest % 1):
-            minus_ones = 0
-        else:
-            minus_ones = 1.25 * int(np.sum(rest == 0))
+        is_change = bool(_CHANGE_HEADER.search(header) and np.any(rest == 0))
         low, high = rest.min(initial=np.inf), rest.max(initial=-np.inf)
-        return cls(low, high, len(rest), int(repeats), minus_ones=minus_ones)
+        return cls(low, high, len(rest), int(repeats), is_change=is_change)
 
     def including(self, value: float) -> Self:
         """Return the description with its range widened to hold one more real value."""
@@ -71,11 +65,12 @@ def candidates(values: Floats) -> dict[float, int]:
 
 def codes_among(counts: Mapping[float, int], usual: Usual) -> list[float]:
     """Return the candidates that do not fit among the column's real values."""
-    # Several small negative numbers are the lower tail of a measurement.
+    # Several small negative numbers are the lower tail of a measurement that comes near zero.
+    comes_near_zero = usual.low <= 2 or usual.count < _FEWEST_TO_JUDGE_BY
     is_tail = sum(value in counts for value in (-1, *_CODES_IF_REPEATED)) > 1
     doubtful = set(counts)
     for value in doubtful.intersection(_CODES_IF_REPEATED).difference(usual.codes):
-        if is_tail or counts[value] < _REPEATED:
+        if comes_near_zero and (is_tail or counts[value] < _REPEATED):
             doubtful.remove(value)
             usual = usual.including(value)
     for value in sorted(doubtful, key=abs):
@@ -107,7 +102,7 @@ def _is_code(value: float, count: int, usual: Usual) -> bool:
     if abs(value) > 100 and usual.most_repeats and count >= _REPEATED * usual.most_repeats:
         return True
     if value < 0 <= usual.low:
-        return not (value == -1 and _could_hold_minus_one(count, usual))
+        return not (value == -1 and _could_hold_minus_one(usual))
     width = usual.high - usual.low
     gap = usual.low - value if value < 0 else value - usual.high
     if value >= 9999:
@@ -121,7 +116,7 @@ def _is_code(value: float, count: int, usual: Usual) -> bool:
     return gap > width
 
 
-def _could_hold_minus_one(count: int, usual: Usual) -> bool:
+def _could_hold_minus_one(usual: Usual) -> bool:
     is_mostly_tied = (usual.most_repeats or 0) > usual.count / 10
     is_loss_neutral_gain = usual.low == 0 and usual.high in (1, 2) and is_mostly_tied
-    return is_loss_neutral_gain or count <= usual.minus_ones
+    return is_loss_neutral_gain or usual.is_change

@@ -165,7 +165,7 @@ class Patients:
             return True
         # Under any other header, most patients must have many rows, of which only some are filled.
         rows = np.array([len(own) for own in self.rows])
-        is_mixed = (filled < rows) & (rows >= _FEWEST_CELLS)
+        is_mixed = (filled > 1) & (filled < rows) & (rows >= _FEWEST_CELLS)
         return bool(is_mixed[filled > 0].mean() > 0.5)
 
     def _is_filled(self, column: str) -> Mask:

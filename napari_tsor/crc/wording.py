@@ -74,8 +74,8 @@ def verdict(horizon: HorizonMetrics, endpoint: str, stage_ii_only: bool) -> list
     patients = "stage II patients" if stage_ii_only else "patients"
     evidence = (
         f"AUROC {horizon.model.auroc} in {horizon.n_tested} held-out "
-        f"{patients}, {horizon.events_tested} with the event; "
-        f"0.5 is chance ({p_value(horizon.permutation_p)})."
+        f"{patients}, {horizon.events_tested} with the event. "
+        f"Against chance, which is 0.5: {p_value(horizon.permutation_p)}."
     )
     if horizon.status != "signal":
         headline = f"No reliable signal: the features are not shown to predict {outcome}."

@@ -129,18 +129,18 @@ def _check(isup: int, seed: int, mpp: float, cores: int, length_mm: float | None
         raise ValueError(f"length_mm must be from 1 to 25, not {length_mm}.")
 
 
-def write_phantom(phantom: Phantom, path: Path) -> None:
+def write_phantom(phantom: Phantom, path: str | Path) -> None:
     """Write a phantom as a pyramidal TIFF that OpenSlide reads and that is marked as synthetic.
 
     Parameters
     ----------
     phantom : Phantom
         The result of `make_phantom`.
-    path : Path
+    path : str or Path
         The file to write. Its folder is made if needed, and an existing file is replaced.
     """
     image, mpp = phantom.image, phantom.mpp
-    with atomic(path) as draft, tifffile.TiffWriter(draft) as tiff:
+    with atomic(Path(path)) as draft, tifffile.TiffWriter(draft) as tiff:
         for level in range(3):
             if level:
                 shrink = 1 / _LEVEL_STEP

@@ -195,6 +195,8 @@ class LengthDialog(QDialog):
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         form.addRow(buttons)
+        self.length.setFocus()
+        self.length.selectAll()  # or a typed 5 would turn 4.5 into 54.5
 
     def correction(self) -> Length | None:
         """Return the lengths that the user changed, or None if there are none.

@@ -244,7 +244,9 @@ class Session(QObject):
         if self.link.path == entry.listed.path:
             unsaved = self.link.unsaved_corrections()
             if unsaved:
-                self._form.correct(unsaved)  # saved ones that they replace stay in the history
+                # They were made without sight of the saved ones, so they must not replace them.
+                saved = reviewer_view.worklist.reviews(entry).corrections
+                self._form.correct(saved.followed_by(unsaved))
         self.refresh()
 
     def _on_view_changed(self) -> None:

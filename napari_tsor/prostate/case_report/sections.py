@@ -239,7 +239,7 @@ def about_slide(slide: ReportedSlide) -> list[str]:
     if result and result.p_cancer is not None:
         told += [f"Probability of cancer {percent(result.p_cancer)}.", f"{said.plausible_text}."]
     if result and result.findings and (corrections := result.findings.corrections):
-        told.append(f"Corrected by the reviewer: {corrections.describe()}.")
+        told.append(f"Corrected by hand: {corrections.describe()}.")
     return [*lines, " ".join(filter(None, [*told, said.extent]))]
 
 

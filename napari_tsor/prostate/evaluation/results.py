@@ -142,9 +142,12 @@ class Evaluation(BaseModel):
     def summary(self) -> str:
         """Return the coverage and each model's main metrics, as text."""
         lines = self.coverage()
+        shown = ("kappa", "accuracy", "f1", "detection_auc")
         for model in self.models:
-            lines.append(f"{model.name}, with 95% intervals:")
-            shown = ("kappa", "accuracy", "f1", "detection_auc")
+            if any(model.metrics[name].low is not None for name in shown):
+                lines.append(f"{model.name}, with 95% intervals:")
+            else:
+                lines.append(f"{model.name} (too few slides or errors for intervals):")
             lines += [f"  {METRIC_NAMES[name]} {model.metrics[name]}" for name in shown]
             lines += [f"  {caveat}" for caveat in model.caveats]
         return "\n".join(lines)

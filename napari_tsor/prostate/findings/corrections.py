@@ -76,6 +76,14 @@ class Corrections(_CorrectionPart):
         longer = {name: (*getattr(self, name), one) for name, one in more.items()}
         return self.model_validate(dict(self) | longer)
 
+    def followed_by(self, later: "Corrections") -> Self:
+        """Return these corrections together with later ones, which win where the two differ."""
+        joined: dict[str, Any] = {"specimen": later.specimen or self.specimen}
+        for name in ("merges", "cuts", "lengths", "repeats", "exclusions"):
+            new = getattr(later, name)
+            joined[name] = (*(one for one in getattr(self, name) if one not in new), *new)
+        return self.model_copy(update=joined)
+
     def cutting(self, line: Line) -> Self:
         """Return a copy with one more cut, and without the merges that it crosses."""
         blade = shapely.LineString(line)

@@ -9,6 +9,7 @@ from napari.utils.interactions import (
     mouse_press_callbacks,
     mouse_release_callbacks,
 )
+from qtpy.QtWidgets import QLineEdit
 from support import FIXTURES, write_slide
 
 from napari_tsor import GradeConfig, read_card
@@ -65,6 +66,7 @@ def test_touring_correcting_and_hiding_a_stored_result(viewer, panel, tmp_path):
     table.selectRow(column(table, 1).index("7.0"))
     table.lengths.trigger()
     dialog = table.findChild(LengthDialog)
+    assert dialog.length.findChild(QLineEdit).selectedText() == "7.0"
     dialog.tumour.setValue(5)
     dialog.accept()
     assert "5.0" in column(table, 2)

@@ -179,6 +179,19 @@ def test_an_earlier_correction_is_saved_and_named(viewer, worklist, folder, pres
     assert stored(folder, "s1")[2].settled.isup == 2
 
 
+def test_a_correction_made_outside_the_list_joins_the_saved_ones(worklist, folder, press):
+    saved, later = (Length(at=(2000, 800), **one) for one in ({"length_mm": 9}, {"tumour_mm": 1}))
+    worklist.open(folder)
+    press(until="s1")
+    worklist.form.correct(Corrections(lengths=[saved]))
+    press("End", until="s10")
+    worklist.link.panel.slide.open(folder / "s1.tiff")
+    worklist.link.panel.clear(Corrections(lengths=[later]))
+    worklist.session.go_to(worklist.session.reviewer_view.worklist.entries[0])
+    press(until="s1")
+    assert stored(folder, "s1")[2].corrections.lengths == (saved, later)
+
+
 def test_the_menu_opens_no_second_panel_and_stacks_none(viewer, panel, qtbot):
     from napari._app_model import get_app_model
 

@@ -41,7 +41,7 @@ def measure_drift(
     chosen = small[: 1 + np.searchsorted(patches, _PATCHES)]
     drifts = []
     for done, example in enumerate(chosen):
-        report = steady(listener, Progress("Checking half precision", done, len(chosen)))
+        report = steady(listener, Progress("Final checks", done, len(chosen)))
         halved = None
         with passing_over_slide_faults(), Slide(example.slide.path) as slide:
             tissue = screen(slide, config.pixel_size(slide.pixel_size), weights.card.grid)

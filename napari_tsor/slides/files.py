@@ -62,7 +62,8 @@ def parts_of(path: Path) -> list[Path]:
         names = re.findall(rb"(?m)^\w*(?:File|Image)[^=\n]*=(.+)$", path.read_bytes())
         others = [path.parent / os.fsdecode(name.strip()) for name in names]
     elif suffix in (".tif", ".tiff", ".btf", ".tf2", ".tf8"):
-        others = _ome_companions(path)
+        # A long list cannot afford to open every TIFF, and the OME standard asks for this name.
+        others = _ome_companions(path) if ".ome" in path.name.lower() else []
     else:
         others = series_files(path)
     return sorted({path, *filter(os.path.isfile, others)})
